@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PROVIDE := PYTHON="$(PYTHON)" scripts/provide.sh
+
+.PHONY: install demo test lint bench constraints
+
+install: .venv/server.stamp
+	@$(PROVIDE) postgres
+
+demo: install
+	@exec $(BIN)/stateward-server demo
+
+test: install .venv/dev.stamp
+	@$(PROVIDE) browser
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/dev.stamp
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python -m benchmarks.steps $(ARGS)
+
+# Keeps the pins that still fit. ARGS=--upgrade moves them all.
+constraints: $(BIN)/uv
+	$(BIN)/uv pip compile pyproject.toml --universal --all-extras --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file constraints.txt $(ARGS)
+
+$(BIN)/uv:
+	@$(PROVIDE) venv
+
+.venv/server.stamp: pyproject.toml constraints.txt | $(BIN)/uv
+	@$(PROVIDE) packages .
+	@touch $@
+
+.venv/dev.stamp: .venv/server.stamp
+	@$(PROVIDE) packages '.[dev]'
+	@touch $@

@@ -1,0 +1,40 @@
+"""Kombu's pgmq transport, on Django's database and fitted to Celery's blocking loop."""
+
+import time
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from kombu.transport import pgmq
+from pgmq import PGMQueue
+from psycopg_pool import ConnectionPool
+
+FULL_PREFETCH_PAUSE_SECONDS = 0.002
+
+
+class Transport(pgmq.Transport):  # type: ignore[misc]
+    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+        """Returns to Celery early: it sends acknowledgements only between calls, and allows each 2 s."""
+        if not all(channel.qos.can_consume() for channel in self.channels):
+            time.sleep(FULL_PREFETCH_PAUSE_SECONDS)
+            raise TimeoutError
+        super().drain_events(connection, timeout=min(timeout or self.polling_interval, self.polling_interval))
+
+    # pgmq rebuilds a connection string from five of its fields and so drops the rest, such as sslmode.
+    # These two hand it the whole string.
+
+    def _create_pgmq_client(self) -> PGMQueue:
+        pool = ConnectionPool(_database_url(), min_size=1, max_size=2, open=True)
+        client = PGMQueue(pool=pool, init_extension=False)
+        client._own_pool = True  # Closing the client then closes the pool.
+        return client
+
+    def _get_notify_waiter(self) -> Any:
+        self._notify_waiter: Any = self._notify_waiter or pgmq._NotifyWaiter(_database_url())
+        return self._notify_waiter
+
+
+def _database_url() -> str:
+    if not settings.DATABASE_URL:
+        raise ImproperlyConfigured("The broker has no database. Set DATABASE_URL or use stateward-server.")
+    return settings.DATABASE_URL

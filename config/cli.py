@@ -1,0 +1,30 @@
+"""The entry point of `stateward-server` and `manage.py`."""
+
+import os
+import sys
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+from config.environment import workflow_modules
+from config.errors import SetupError
+from config.interrupts import exit_on_signals
+from config.names import check_names
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if arguments in (["--version"], ["version"]):
+        print(f"stateward-server {version('stateward-server')}")
+        return
+    with exit_on_signals():
+        try:
+            check_names(workflow_modules(), Path.cwd())
+            sys.path.append(str(Path.cwd()))  # Last, so that the user's modules shadow nothing.
+            os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
+            # Our apps can be imported only once the names are known to be ours and Django is set up.
+            import_module("django").setup()
+            import_module("config.dispatch").dispatch(arguments)
+        except SetupError as error:
+            print(f"stateward-server: {error}", file=sys.stderr)
+            sys.exit(2)

@@ -1,0 +1,81 @@
+"""Finds the command that was asked for, and runs it with a database that is ready."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from difflib import get_close_matches
+
+from django.conf import settings
+from django.core.management import BaseCommand, get_commands, load_command_class
+
+from config.celery import app as celery_app
+from config.database import close_database, use_database
+from config.errors import SetupError
+from config.home import create_home
+from config.names import APPS
+from config.postgres.embedded import embedded_postgres
+from config.prepare import prepare_database
+
+PROGRAM = "stateward-server"
+VARIABLES = {
+    "STATEWARD_HOME": "The data folder (default: ~/.local/share/stateward).",
+    "STATEWARD_PORT": "The console's port (default: 8000).",
+    "STATEWARD_WORKFLOWS": "Your workflow modules, with commas between (default: the examples).",
+    "DATABASE_URL": "A PostgreSQL database to use in place of the embedded one.",
+}
+
+
+def dispatch(arguments: list[str]) -> None:
+    match arguments:
+        case [] | ["help" | "--help" | "-h"] | ["help", "--help" | "-h"]:
+            print(_overview())
+        case ["help" | "--help" | "-h", name, *_]:
+            _load(name).print_help(PROGRAM, name)
+        case [name, *options]:
+            _run(name, options)
+
+
+@contextmanager
+def running_database() -> Iterator[None]:
+    """Django and Celery use DATABASE_URL, or else the embedded cluster, until the block ends."""
+    create_home(settings.STATEWARD_HOME)
+    with ExitStack() as stack:
+        if not settings.DATABASE_URL:
+            use_database(stack.enter_context(embedded_postgres(settings.STATEWARD_HOME)))
+        stack.callback(close_database)
+        stack.callback(lambda: celery_app.pool.force_close_all(close_pool=False))
+        yield
+
+
+def _run(name: str, options: list[str]) -> None:
+    command = _load(name)
+    # Parsed once ahead, so that --help and usage errors exit before anything is started.
+    command._called_from_command_line = True  # type: ignore[attr-defined]
+    command.create_parser(PROGRAM, name).parse_args(options)
+    with running_database():
+        if name != "makemigrations":
+            prepare_database()
+        command.run_from_argv([PROGRAM, name, *options])
+
+
+def _load(name: str) -> BaseCommand:
+    commands = get_commands()
+    if name not in commands:
+        guess = "".join(f" Did you mean {match!r}?" for match in get_close_matches(name, commands, n=1))
+        raise SetupError(f"There is no command {name!r}.{guess} See {PROGRAM} --help.")
+    return load_command_class(commands[name], name)
+
+
+def _overview() -> str:
+    ours = sorted(name for name, app in get_commands().items() if app in APPS)
+    summaries = {name: str(_load(name).help).strip().partition("\n")[0] for name in ours}
+    return (
+        f"usage: {PROGRAM} COMMAND [options]\n\n"
+        f"commands:\n{_table(summaries)}\n\n"
+        f"environment:\n{_table(VARIABLES)}\n\n"
+        f"{PROGRAM} COMMAND --help describes one command."
+    )
+
+
+def _table(rows: dict[str, str]) -> str:
+    width = max(map(len, rows))
+    return "\n".join(f"  {name:<{width}}  {text}" for name, text in rows.items())

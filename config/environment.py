@@ -1,0 +1,36 @@
+"""Reads settings from environment variables. An empty variable counts as unset."""
+
+import os
+from typing import TypeVar
+
+from config.errors import SetupError
+
+Number = TypeVar("Number", int, float)
+
+
+def number(name: str, default: Number, *, least: Number, most: Number) -> Number:
+    text = os.environ.get(name)
+    if not text:
+        return default
+    try:
+        value = type(default)(text)
+    except ValueError:
+        pass
+    else:
+        if least <= value <= most:
+            return value
+    kind = "a whole number" if isinstance(default, int) else "a number"
+    raise SetupError(f"{name} is {text!r}. Set it to {kind} from {least:g} to {most:g}.")
+
+
+def workflow_modules() -> list[str]:
+    """The modules that STATEWARD_WORKFLOWS names; none if it is unset."""
+    names = (name.strip() for name in os.environ.get("STATEWARD_WORKFLOWS", "").split(","))
+    modules = list(dict.fromkeys(name for name in names if name))
+    for module in modules:
+        if module.endswith(".py") or not all(part.isidentifier() for part in module.split(".")):
+            raise SetupError(
+                f"STATEWARD_WORKFLOWS holds {module!r}, which is not a module name. "
+                "Write names as you would import them, with commas between: refunds,shop.returns"
+            )
+    return modules

@@ -1,0 +1,42 @@
+import socket
+from typing import Any
+
+import uvicorn
+from django.conf import settings
+from django.core.management import BaseCommand
+
+from config.errors import SetupError
+from config.lifeline import Lifeline
+
+
+class Command(BaseCommand):
+    help = "Run the console and the API, without a worker."
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        lifeline = Lifeline()
+        config = uvicorn.Config(
+            "config.asgi:application",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_graceful_shutdown=2,
+        )
+        with _listen(settings.STATEWARD_PORT) as listener:
+            config.load()
+            lifeline.report_ready()  # From here on, connections queue until they are served.
+            uvicorn.Server(config).run(sockets=[listener])
+
+
+def _listen(port: int) -> socket.socket:
+    listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind(("127.0.0.1", port))
+        listener.listen()
+    except OSError as error:
+        listener.close()
+        raise SetupError(
+            f"Cannot listen on port {port}: {error.strerror}. Set STATEWARD_PORT to a free port."
+        ) from error
+    return listener

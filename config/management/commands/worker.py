@@ -1,0 +1,34 @@
+import sys
+from typing import Any
+
+from celery.signals import worker_ready
+from django.conf import settings
+from django.core.management import BaseCommand
+
+from config.celery import app
+from config.lifeline import Lifeline
+from console.processes import worker_presence
+
+
+class Command(BaseCommand):
+    help = "Run a worker, which carries out the sessions' steps."
+    requires_system_checks = ()
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        lifeline = Lifeline()
+
+        def on_ready(consumer: object) -> None:
+            worker_ready.send(sender=consumer)
+            lifeline.report_ready()
+
+        with worker_presence():
+            # The worker without Celery's command line, which would take over signals, logging and stdout.
+            worker = app.WorkController(
+                concurrency=settings.STATEWARD_WORKER_THREADS,
+                without_gossip=True,
+                without_mingle=True,
+                without_heartbeat=True,
+                ready_callback=on_ready,
+            )
+            worker.start()
+        sys.exit(worker.exitcode)

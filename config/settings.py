@@ -1,0 +1,112 @@
+"""Settings, from the environment. Importing them starts nothing and creates no file."""
+
+import os
+from datetime import timedelta
+from pathlib import Path
+
+from django.utils.functional import SimpleLazyObject
+
+from config import environment
+from config.database import database_settings
+from config.home import home_path, secret_key
+
+STATEWARD_HOME: Path = home_path()
+STATEWARD_PORT: int = environment.number("STATEWARD_PORT", 8000, least=1, most=65535)
+STATEWARD_WORKFLOWS: list[str] = environment.workflow_modules() or ["examples"]
+STATEWARD_LEASE_SECONDS: float = environment.number("STATEWARD_LEASE_SECONDS", 10.0, least=0.1, most=86400.0)
+STATEWARD_WORKER_THREADS: int = environment.number("STATEWARD_WORKER_THREADS", 32, least=1, most=1024)
+
+# Empty until the launcher has started the embedded cluster, so read it when connecting, not on import.
+DATABASE_URL: str = os.environ.get("DATABASE_URL", "")
+DATABASES = {"default": database_settings(DATABASE_URL)}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+SECRET_KEY = SimpleLazyObject(lambda: secret_key(STATEWARD_HOME))
+DEBUG = False
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
+TIME_ZONE = "UTC"
+USE_TZ = True
+
+INSTALLED_APPS = [
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.humanize",
+    "django.contrib.staticfiles",
+    "rest_framework",
+    "axes",
+    "pgtrigger",
+    "django_htmx",
+    "ledger",
+    "accounts",
+    "sessions",
+    "agents",
+    "approvals",
+    "audit",
+    "console",
+    "config",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "config.security.content_security_policy",
+    "config.static_files.StaticFilesMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "axes.middleware.AxesMiddleware",
+]
+
+ROOT_URLCONF = "config.urls"
+ASGI_APPLICATION = "config.asgi.application"
+CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
+
+
+def _checkout_folder(name: str) -> list[Path]:
+    """A wheel has templates/ and static/ inside the config app, where Django finds them by itself."""
+    folder = Path(__file__).resolve().parent.parent / name
+    return [folder] if folder.is_dir() and folder.with_name("manage.py").exists() else []
+
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": _checkout_folder("templates"),
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    },
+]
+
+STATIC_URL = "/static/"
+STATICFILES_DIRS = _checkout_folder("static")
+WHITENOISE_USE_FINDERS = True
+
+LOGIN_URL = "/sign-in/"
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_LOCKOUT_PARAMETERS = ["username"]
+AXES_RESET_ON_SUCCESS = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+# The check asks for locking by address, but on loopback or behind a proxy everyone has the same one.
+SILENCED_SYSTEM_CHECKS = ["axes.W006"]
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain", "level": "WARNING"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"django": {"handlers": [], "level": "WARNING"}},
+}

@@ -1,0 +1,69 @@
+#!/bin/sh
+# Installs one thing that a make target needs, if it is missing, without asking anything.
+# Usage: provide.sh venv | packages REQUIREMENT | postgres | browser
+set -eu
+cd "$(dirname "$0")/.."
+PYTHON=${PYTHON:-python3}
+
+fail() {
+    echo "$1" >&2
+    exit 1
+}
+
+can_use_apt() {
+    [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null
+}
+
+apt_install() {
+    echo "Installing the system package $1"
+    apt-get update -qq || true # One unreachable source need not stop the install.
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$1" >/dev/null
+}
+
+venv() {
+    if can_use_apt && ! "$PYTHON" -c 'import ensurepip' 2>/dev/null; then
+        apt_install python3-venv
+    fi
+    "$PYTHON" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+        fail "Stateward needs Python 3.11 or newer. Name one: make PYTHON=python3.12"
+    "$PYTHON" -m venv .venv
+    .venv/bin/python -m pip install --quiet --disable-pip-version-check uv
+}
+
+packages() {
+    echo "Installing Python packages ($1) into .venv"
+    # uv is much faster, but only pip reads a mirror from pip.conf.
+    .venv/bin/uv pip install --quiet --python .venv/bin/python -c constraints.txt -e "$1" ||
+        .venv/bin/python -m pip install --quiet -c constraints.txt -e "$1"
+}
+
+has_postgres() {
+    .venv/bin/python -c 'from config.postgres.binaries import candidates; exit(not any(candidates()))'
+}
+
+apt_install_postgres() {
+    # Only the binaries are wanted: this keeps the package from creating and starting a system cluster.
+    no_cluster=/etc/postgresql-common/createcluster.d/stateward.conf
+    apt_install postgresql-common || return
+    mkdir -p "$(dirname $no_cluster)"
+    trap 'rm -f $no_cluster' EXIT
+    echo 'create_main_cluster = false' >$no_cluster
+    apt_install postgresql
+}
+
+postgres() {
+    if [ -n "${DATABASE_URL:-}" ] || has_postgres; then return; fi
+    if can_use_apt && apt_install_postgres; then return; fi
+    packages '.[postgres]'
+}
+
+browser() {
+    if command -v chromium >/dev/null; then return; fi
+    if can_use_apt && apt_install chromium; then return; fi
+    .venv/bin/playwright install chromium
+}
+
+case "${1:-}" in
+venv | packages | postgres | browser) "$@" ;;
+*) fail "Usage: $0 venv | packages REQUIREMENT | postgres | browser" ;;
+esac

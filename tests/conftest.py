@@ -1,0 +1,38 @@
+"""Django is set up once, in a temporary data folder. PostgreSQL starts only for tests that ask for it."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+
+import django
+import pytest
+
+from tests.support.installation import Installation, is_our_setting
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    # A developer's own settings must never point the tests at real data.
+    for name in filter(is_our_setting, list(os.environ)):
+        del os.environ[name]
+    home = tempfile.mkdtemp(prefix="stateward-tests-")
+    config.add_cleanup(lambda: shutil.rmtree(home))
+    os.environ.update(STATEWARD_HOME=home, DJANGO_SETTINGS_MODULE="config.settings")
+    django.setup()
+
+
+@pytest.fixture(scope="session")
+def database() -> Iterator[None]:
+    """One cluster for the whole run. Nothing is rolled back, so each test makes its own tenant."""
+    # Imported here because they need Django to be set up.
+    with import_module("config.dispatch").running_database():
+        import_module("config.prepare").prepare_database()
+        yield
+
+
+@pytest.fixture
+def installation(tmp_path: Path) -> Iterator[Installation]:
+    with Installation(tmp_path) as separate:
+        yield separate
