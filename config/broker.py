@@ -12,13 +12,13 @@ from psycopg_pool import ConnectionPool
 FULL_PREFETCH_PAUSE_SECONDS = 0.002
 
 
-class Transport(pgmq.Transport):  # type: ignore[misc]
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+class Transport(pgmq.Transport):
+    def drain_events(self, connection: Any, *_: Any, **__: Any) -> None:
         """Returns to Celery early: it sends acknowledgements only between calls, and allows each 2 s."""
-        if not all(channel.qos.can_consume() for channel in self.channels):
+        if not all(channel.qos.can_consume() for channel in self.channels or ()):
             time.sleep(FULL_PREFETCH_PAUSE_SECONDS)
             raise TimeoutError
-        super().drain_events(connection, timeout=min(timeout or self.polling_interval, self.polling_interval))
+        super().drain_events(connection, timeout=self.polling_interval)  # type: ignore[no-untyped-call]
 
     # pgmq rebuilds a connection string from five of its fields and so drops the rest, such as sslmode.
     # These two hand it the whole string.

@@ -6,8 +6,8 @@ from difflib import get_close_matches
 
 from django.conf import settings
 from django.core.management import BaseCommand, get_commands, load_command_class
+from kombu import pools as broker_pools
 
-from config.celery import app as celery_app
 from config.database import close_database, use_database
 from config.errors import SetupError
 from config.home import create_home
@@ -42,7 +42,7 @@ def running_database() -> Iterator[None]:
         if not settings.DATABASE_URL:
             use_database(stack.enter_context(embedded_postgres(settings.STATEWARD_HOME)))
         stack.callback(close_database)
-        stack.callback(lambda: celery_app.pool.force_close_all(close_pool=False))
+        stack.callback(broker_pools.reset)
         yield
 
 

@@ -33,7 +33,9 @@ venv() {
 packages() {
     echo "Installing Python packages ($1) into .venv"
     # uv is much faster, but only pip reads a mirror from pip.conf.
-    .venv/bin/uv pip install --quiet --python .venv/bin/python -c constraints.txt -e "$1" ||
+    # Where Python may not cache bytecode itself, every command would compile Django anew.
+    .venv/bin/uv pip install --quiet ${PYTHONDONTWRITEBYTECODE:+--compile-bytecode} \
+        --python .venv/bin/python -c constraints.txt -e "$1" ||
         .venv/bin/python -m pip install --quiet -c constraints.txt -e "$1"
 }
 

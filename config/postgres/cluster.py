@@ -133,7 +133,7 @@ class Cluster:
             return int((self.data / "PG_VERSION").read_text())
         except (FileNotFoundError, ValueError):
             raise SetupError(
-                f"{self.data} is not a PostgreSQL data folder. Move it away, or choose another STATEWARD_HOME."
+                f"{self.data} is not a PostgreSQL data folder. Move it away, or set another STATEWARD_HOME."
             ) from None
 
     def _patiently(self, goal: str) -> Iterator[None]:

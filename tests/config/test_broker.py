@@ -1,0 +1,80 @@
+"""A real worker on the pgmq transport, with tasks that exist only here."""
+
+import json
+
+import pytest
+
+from config.postgres.embedded import embedded_postgres
+from tests.support.processes import eventually
+
+PROBE = """
+import json, pathlib, threading, time
+from celery import current_app, shared_task
+from django.db import connection
+
+@shared_task(name="note")
+def note(sent):
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_backend_pid()")
+        line = {"delay": time.time() - sent, "backend": cursor.fetchone()[0]}
+    with open("notes", "a") as notes:
+        notes.write(json.dumps(line) + "\\n")
+
+@shared_task(name="block")
+def block():
+    pathlib.Path("blocked").touch()
+    time.sleep(60)
+
+def send_notes(count):
+    def send():
+        for _ in range(count):
+            current_app.send_task("note", [time.time()])
+    thread = threading.Thread(target=send)
+    thread.start()
+    thread.join()
+"""
+
+
+@pytest.fixture(autouse=True)
+def _probe(installation):
+    (installation.folder / "probe.py").write_text(PROBE)
+    (installation.folder / "notes").touch()
+    installation.env["STATEWARD_WORKER_THREADS"] = "1"
+    with embedded_postgres(installation.home):
+        yield
+
+
+def start_worker(installation):
+    code = "import probe; from django.core.management import call_command; call_command('worker')"
+    return installation.spawn("shell", "--command", code)
+
+
+def send(installation, code):
+    result = installation.run("shell", "--command", f"from probe import *; {code}")
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def notes(installation, count):
+    path = installation.folder / "notes"
+    eventually(lambda: path.read_text().count("\n") >= count)
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def test_a_backlog_drains_without_stalls_and_on_pooled_connections(installation):
+    send(installation, "send_notes(200)")
+    start_worker(installation)
+    # With a 2 s stall whenever the four prefetched messages are in, this would take 100 s.
+    done = notes(installation, 200)
+    assert len(done) == 200
+    assert len({note["backend"] for note in done}) <= 10
+
+
+def test_a_message_held_by_a_killed_worker_comes_back(installation):
+    send(installation, "current_app.send_task('block'); send_notes(1)")
+    holder = start_worker(installation)
+    eventually((installation.folder / "blocked").exists)
+    holder.kill()
+    assert notes(installation, 0) == []
+    (installation.folder / "probe.py").write_text(PROBE.replace("sleep(60)", "sleep(0)"))
+    start_worker(installation)
+    assert len(notes(installation, 1)) == 1

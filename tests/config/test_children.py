@@ -1,0 +1,48 @@
+import pytest
+from django.core.management import CommandError
+
+from console.processes import MOST_FAILED_STARTS, Children
+from tests.support.processes import eventually, is_alive
+
+
+@pytest.fixture
+def child_runs(tmp_path, monkeypatch):
+    """Makes every child a shell script."""
+
+    def use(script):
+        program = tmp_path / "child"
+        program.write_text(f"#!/bin/sh\ncd '{tmp_path}'\n{script}\n")
+        program.chmod(0o755)
+        monkeypatch.setattr("sys.executable", str(program))
+
+    return use
+
+
+@pytest.mark.timeout(20)
+def test_a_child_that_keeps_failing_is_given_up(child_runs, tmp_path):
+    child_runs("echo >> starts; exit 1")
+    with Children() as children:
+        children.start("worker")
+        with pytest.raises(CommandError, match="worker process cannot start"):
+            children.wait_for_worker()
+    assert len((tmp_path / "starts").read_text()) == MOST_FAILED_STARTS
+
+
+def test_being_killed_is_not_a_failed_start(child_runs, tmp_path):
+    starts = tmp_path / "starts"
+    starts.touch()
+    child_runs("echo >> starts; kill -KILL $$")
+    with Children() as children:
+        children.start("worker")
+        assert eventually(lambda: children.check() or len(starts.read_text()) > 2 * MOST_FAILED_STARTS)
+
+
+@pytest.mark.timeout(10)
+def test_a_child_that_ignores_sigterm_is_killed(child_runs, tmp_path, monkeypatch):
+    monkeypatch.setattr("console.processes.STOP_SECONDS", 0.1)
+    child_runs("trap '' TERM; touch deaf; exec sleep 20")
+    with Children() as children:
+        children.start("worker")
+        [pid] = children.pids("worker")
+        eventually((tmp_path / "deaf").exists)
+    assert not is_alive(pid)

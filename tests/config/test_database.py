@@ -1,0 +1,29 @@
+import pytest
+from celery import current_app
+from django.db import connection
+
+from config.database import database_settings
+from config.prepare import prepare_database
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://ann:p%40ss@db.example:6543/shop?sslmode=verify-full",
+        "user=ann password=p@ss host=db.example port=6543 dbname=shop sslmode=verify-full",
+    ],
+)
+def test_both_forms_of_database_url_keep_every_option(url):
+    parsed = database_settings(url)
+    fields = [parsed[name] for name in ("USER", "PASSWORD", "HOST", "PORT", "NAME")]
+    assert fields == ["ann", "p@ss", "db.example", "6543", "shop"]
+    assert parsed["OPTIONS"]["sslmode"] == "verify-full"
+
+
+@pytest.mark.usefixtures("database")
+def test_preparing_again_keeps_the_messages_that_celery_put_in_djangos_database():
+    sent = current_app.send_task("celery.accumulate", [1])
+    prepare_database()
+    with connection.cursor() as cursor:
+        cursor.execute("DELETE FROM pgmq.q_stateward WHERE headers ->> 'id' = %s", [sent.id])
+        assert cursor.rowcount == 1
