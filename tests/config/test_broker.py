@@ -1,6 +1,7 @@
 """A real worker on the pgmq transport, with tasks that exist only here."""
 
 import json
+from itertools import pairwise
 
 import pytest
 
@@ -13,10 +14,10 @@ from celery import current_app, shared_task
 from django.db import connection
 
 @shared_task(name="note")
-def note(sent):
+def note():
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_backend_pid()")
-        line = {"delay": time.time() - sent, "backend": cursor.fetchone()[0]}
+        line = {"at": time.time(), "backend": cursor.fetchone()[0]}
     with open("notes", "a") as notes:
         notes.write(json.dumps(line) + "\\n")
 
@@ -28,7 +29,7 @@ def block():
 def send_notes(count):
     def send():
         for _ in range(count):
-            current_app.send_task("note", [time.time()])
+            current_app.send_task("note")
     thread = threading.Thread(target=send)
     thread.start()
     thread.join()
@@ -63,9 +64,9 @@ def notes(installation, count):
 def test_a_backlog_drains_without_stalls_and_on_pooled_connections(installation):
     send(installation, "send_notes(200)")
     start_worker(installation)
-    # With a 2 s stall whenever the four prefetched messages are in, this would take 100 s.
     done = notes(installation, 200)
-    assert len(done) == 200
+    # Waiting out the 0.2 s polling interval whenever the prefetch is full would stall some 25 times.
+    assert sum(later["at"] - earlier["at"] > 0.15 for earlier, later in pairwise(done)) < 8
     assert len({note["backend"] for note in done}) <= 10
 
 
