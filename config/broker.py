@@ -13,12 +13,12 @@ FULL_PREFETCH_PAUSE_SECONDS = 0.002
 
 
 class Transport(pgmq.Transport):
-    def drain_events(self, connection: Any, **options: Any) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
         # With its prefetch full, kombu would sit out a whole polling interval, however soon a thread is free.
         if not all(channel.qos.can_consume() for channel in self.channels or ()):
             time.sleep(FULL_PREFETCH_PAUSE_SECONDS)
             raise TimeoutError
-        super().drain_events(connection, **options)  # type: ignore[no-untyped-call]
+        super().drain_events(connection, timeout)  # type: ignore[no-untyped-call]
 
     # pgmq rebuilds a connection string from five of its fields and so drops the rest, such as sslmode.
     # These two hand it the whole string.
