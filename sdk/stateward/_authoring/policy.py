@@ -1,0 +1,59 @@
+"""Who must sign, and how much a session may spend."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
+
+from stateward._codec import JsonObject, whole_seconds
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """`quorum` people who hold `role` (or any of several roles) must approve within `expires`.
+
+    Where the condition `unless` holds, the Governor signs and nobody is asked.
+    """
+
+    role: str | Sequence[str] = "supervisor"
+    unless: str | None = None
+    expires: timedelta = timedelta(days=1)
+    quorum: int = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """A session that would pass one of these escalates to a person."""
+
+    steps: int = 12
+    """Node visits since a person last spoke or signed."""
+    turns: int = 25
+    """Model calls since a person last spoke or signed."""
+    tokens: int = 200_000
+    """Tokens in and out, for the whole session."""
+    money: Decimal | None = None
+    """US dollars spent on models, for the whole session."""
+    retries: int = 3
+    """Further attempts at one step after it failed, or after a model's invalid output."""
+    step_time: timedelta = timedelta(minutes=2)
+    """How long one model call or tool call may take."""
+    prompt_tokens: int = 8_000
+    """The size of one prompt. Older turns are left out to fit."""
+    reply_tokens: int = 1_000
+    """The size of one reply."""
+
+
+def compile_policy(policy: Policy | None) -> JsonObject | None:
+    if policy is None:
+        return None
+    return {
+        "roles": [policy.role] if isinstance(policy.role, str) else list(policy.role),
+        "expires_seconds": whole_seconds(policy.expires),
+        "quorum": policy.quorum,
+        "unless": policy.unless,
+    }
+
+
+def compile_budget(budget: Budget) -> JsonObject:
+    fields = dict(vars(budget))
+    return {"step_seconds": whole_seconds(fields.pop("step_time")), **fields}

@@ -1,0 +1,109 @@
+"""A workflow's state: a class of typed slots."""
+
+from typing import Any, ClassVar, Generic, TypeVar, get_args, get_origin, get_type_hints
+
+from pydantic import PydanticUserError, TypeAdapter
+
+from stateward._codec import Json
+from stateward._errors import WorkflowError
+from stateward._manifest import SlotKind, SlotSpec
+from stateward._schemas import schema_of, to_plain, to_typed
+
+T = TypeVar("T")
+
+
+class Log(list[T]):
+    """In a slot's type: an append-only list. Each write adds one entry."""
+
+
+class Keyed(dict[str, T]):
+    """In a slot's type: a map. Each write merges its keys into those already there."""
+
+
+class Slot(Generic[T]):
+    kind: ClassVar[SlotKind]
+
+    def __init__(self, name: str, value_type: Any) -> None:
+        self.name = name
+        container = get_origin(value_type)
+        shape = {Log: "log", Keyed: "keyed"}.get(container, "single")
+        item = value_type if shape == "single" else get_args(value_type)[0]
+        try:
+            self._written: TypeAdapter[Any] = TypeAdapter(dict[str, item] if container is Keyed else item)  # type: ignore[valid-type]
+            self._whole = TypeAdapter(list[item]) if container is Log else self._written  # type: ignore[valid-type]
+            schema = schema_of(TypeAdapter(item), f"slot {name!r}")
+        except PydanticUserError as error:
+            raise WorkflowError(f"The type of slot {name!r} has no JSON form: {error.message}") from None
+        self._spec = SlotSpec.model_validate({"kind": self.kind, "shape": shape, "item": schema})
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>"
+
+
+class Input(Slot[T]):
+    """Written by a customer or an outside caller. Untrusted."""
+
+    kind = "input"
+
+
+class Proposal(Slot[T]):
+    """Written by a model. Always shown as unverified."""
+
+    kind = "proposal"
+
+
+class Fact(Slot[T]):
+    """Written by a tool, or by a backend whose token may vouch for it."""
+
+    kind = "fact"
+
+
+class Decision(Slot[T]):
+    """Written by a gate, once its policy's signatures are in."""
+
+    kind = "decision"
+
+
+class State:
+    """Subclass this, and annotate each slot with its kind and type."""
+
+    _slots: ClassVar[dict[str, Slot[Any]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        try:
+            hints = get_type_hints(cls, include_extras=True)
+        except NameError as error:
+            raise WorkflowError(
+                f"{cls.__name__}: {error}. Define slot types above it, at module level."
+            ) from None
+        cls._slots = {}
+        for name, hint in hints.items():
+            kind = get_origin(hint)
+            if kind is ClassVar:
+                continue
+            if kind not in (Input, Proposal, Fact, Decision):
+                raise WorkflowError(
+                    f"{cls.__name__}.{name} has no slot kind. Write Input[...], Proposal[...], Fact[...] "
+                    "or Decision[...]."
+                )
+            if not isinstance(getattr(cls, name, None), Slot | None):
+                raise WorkflowError(
+                    f"{cls.__name__}.{name} has a default, but a slot starts empty. Remove it."
+                )
+            cls._slots[name] = kind(name, get_args(hint)[0])
+            setattr(cls, name, cls._slots[name])
+
+
+def slot_name(slot: object) -> str:
+    if not isinstance(slot, Slot):
+        raise WorkflowError(f"{slot!r} is not a slot. Name one through its class, as in MyState.invoice.")
+    return slot.name
+
+
+def value_to_store(slot: Slot[Any], value: object) -> Json:
+    return to_plain(slot._written, value, slot.name)
+
+
+def value_to_use(slot: Slot[T], value: Json) -> T:
+    typed: T = to_typed(slot._whole, value, slot.name)
+    return typed

@@ -1,0 +1,233 @@
+"""Tools: plain functions, sync or async, that a model or a Step calls."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self, TypeVar, get_type_hints, overload
+
+from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, create_model
+
+from stateward._authoring.policy import Policy, compile_policy
+from stateward._authoring.slots import Fact, Log, Slot, slot_name, value_to_use
+from stateward._codec import JsonObject, plain, same
+from stateward._errors import BadValue, WorkflowError
+from stateward._manifest import Effect
+from stateward._schemas import normalise, schema_of, to_plain, to_typed
+
+T = TypeVar("T")
+
+
+class EffectKey(str):
+    """Names one call. Every retry of that call gets the same key: pass it on as an idempotency key."""
+
+    session: str
+    position: int
+    """How many calls this visit to the node made before this one."""
+
+    def __new__(cls, key: str, session: str = "", position: int = 0) -> Self:
+        made = super().__new__(cls, key)
+        made.session, made.position = session, position
+        return made
+
+
+@dataclass(frozen=True)
+class _Read:
+    slot: Slot[Any]
+    optional: bool = False
+
+
+@overload
+def read(slot: Slot[T]) -> T: ...
+@overload
+def read(slot: Slot[T], *, optional: Literal[True]) -> T | None: ...
+def read(slot: Slot[T], *, optional: bool = False) -> Any:
+    """As a parameter's default: take this argument from the state, never from a model."""
+    slot_name(slot)
+    return _Read(slot, optional)
+
+
+@dataclass(frozen=True, eq=False)
+class _Definition:
+    function: Callable[..., Any]
+    parameters: JsonObject
+    reads: dict[str, _Read]
+    effect: Effect
+    description: str
+    writes: Slot[Any] | None
+    gate: Policy | None
+    evidence: Sequence[Slot[Any]]
+    typed: TypeAdapter[Any] | None = None
+    key_parameter: str | None = None
+
+
+class Tool:
+    """Made by `@tool` or `Tool.from_schema`. Calling one calls its function, as a unit test would."""
+
+    def __init__(self, name: str, definition: _Definition) -> None:
+        self.name = name
+        self._definition = definition
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._definition.function(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name}>"
+
+    @classmethod
+    def from_schema(
+        cls,
+        name: str,
+        parameters: Mapping[str, Any],
+        run: Callable[[dict[str, Any], EffectKey], object],
+        *,
+        effect: Effect,
+        description: str = "",
+        reads: Mapping[str, Slot[Any]] | None = None,
+        writes: Fact[Any] | None = None,
+        gate: Policy | None = None,
+        evidence: Sequence[Slot[Any]] = (),
+    ) -> "Tool":
+        """A tool known only at run time. `run` gets the arguments, with those in `reads` added, and the key."""
+        schema = normalise({"type": "object", **parameters}, f"tool {name!r}")
+        from_state = {parameter: _Read(slot) for parameter, slot in (reads or {}).items()}
+        return cls(name, _Definition(run, schema, from_state, effect, description, writes, gate, evidence))
+
+
+_Decorator = Callable[[Callable[..., T | Awaitable[T]]], Tool]
+
+
+@overload
+def tool(
+    *,
+    effect: Effect,
+    writes: Fact[Log[T]],
+    gate: Policy | None = None,
+    evidence: Sequence[Slot[Any]] = (),
+    name: str | None = None,
+) -> _Decorator[T]: ...
+@overload
+def tool(
+    *,
+    effect: Effect,
+    writes: Fact[T],
+    gate: Policy | None = None,
+    evidence: Sequence[Slot[Any]] = (),
+    name: str | None = None,
+) -> _Decorator[T]: ...
+@overload
+def tool(
+    *,
+    effect: Effect,
+    gate: Policy | None = None,
+    evidence: Sequence[Slot[Any]] = (),
+    name: str | None = None,
+) -> _Decorator[object]: ...
+def tool(
+    *,
+    effect: Effect,
+    writes: Fact[Any] | None = None,
+    gate: Policy | None = None,
+    evidence: Sequence[Slot[Any]] = (),
+    name: str | None = None,
+) -> _Decorator[Any]:
+    """Make a tool from a typed function. Its docstring is what the model reads.
+
+    `effect` says what may happen after a crash: "none" is simply run again, "idempotent" is run again
+    under the same `EffectKey`, and "once" goes to a person as "outcome unknown".
+    """
+
+    def decorate(function: Callable[..., Any]) -> Tool:
+        tool_name = name or function.__name__
+        typed, reads, key_parameter = _read_signature(function, f"Tool {tool_name!r}")
+        schema = schema_of(typed, f"tool {tool_name!r}")
+        description = inspect.getdoc(function) or ""
+        return Tool(
+            tool_name,
+            _Definition(
+                function, schema, reads, effect, description, writes, gate, evidence, typed, key_parameter
+            ),
+        )
+
+    return decorate
+
+
+def _read_signature(
+    function: Callable[..., Any], where: str
+) -> tuple[TypeAdapter[Any], dict[str, _Read], str | None]:
+    try:
+        hints = get_type_hints(function, include_extras=True)
+    except NameError as error:
+        raise WorkflowError(f"{where}: {error}. Define its types above it, at module level.") from None
+    supplied: dict[str, Any] = {}
+    reads: dict[str, _Read] = {}
+    key_parameter = None
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise WorkflowError(f"{where} cannot be given {name!r} by name. Make it an ordinary parameter.")
+        if isinstance(parameter.default, _Read):
+            reads[name] = parameter.default
+        elif name not in hints:
+            raise WorkflowError(f"{where} needs a type for its parameter {name!r}.")
+        elif hints[name] is EffectKey:
+            key_parameter = name
+        else:
+            default = ... if parameter.default is parameter.empty else parameter.default
+            # Aliases let a parameter have a name that pydantic keeps for itself, such as `schema`.
+            supplied[f"given_{name}"] = (hints[name], Field(default, alias=name))
+    try:
+        model = create_model("Arguments", __config__=ConfigDict(extra="forbid"), **supplied)
+        model.model_json_schema()
+    except PydanticUserError as error:
+        raise WorkflowError(f"{where} has a parameter with no JSON form: {error.message}") from None
+    return TypeAdapter(model), reads, key_parameter
+
+
+def compile_tool(made: Tool) -> JsonObject:
+    definition = made._definition
+    return {
+        "description": definition.description,
+        "parameters": definition.parameters,
+        "reads": {parameter: slot_name(source.slot) for parameter, source in definition.reads.items()},
+        "optional": [parameter for parameter, source in definition.reads.items() if source.optional],
+        "writes": slot_name(definition.writes) if definition.writes else None,
+        "effect": definition.effect,
+        "gate": compile_policy(definition.gate),
+        "evidence": [slot_name(slot) for slot in definition.evidence],
+    }
+
+
+def arguments_to_store(made: Tool, arguments: JsonObject) -> JsonObject:
+    """Validate what a model supplied. The result is what gets signed, and what the tool gets."""
+    typed = made._definition.typed
+    return arguments if typed is None else dict(to_plain(typed, arguments, made.name))
+
+
+def bind(made: Tool, arguments: JsonObject, key: EffectKey) -> Callable[[], object]:
+    """Turn stored arguments into the tool's own types, ready to call. Nothing has run if this raises."""
+    definition = made._definition
+    given = {name: value for name, value in arguments.items() if name not in definition.reads}
+    typed = plain(given)  # a copy, so that the tool cannot change the state in memory
+    if definition.typed is not None:
+        model = to_typed(definition.typed, typed, made.name)
+        typed = {name: getattr(model, f"given_{name}") for name in given}
+    for name, source in definition.reads.items():
+        value = plain(arguments[name])
+        typed[name] = None if value is None and source.optional else value_to_use(source.slot, value)
+    if definition.effect != "none" and not same(plain(typed, made.name), arguments):
+        raise BadValue(
+            f"A validator changes the arguments of {made.name} each time it runs, so the tool would not get "
+            "what was recorded. Make the validator leave a valid value alone."
+        )
+    if definition.typed is None:
+        return lambda: _finish(definition.function(typed, key))
+    if definition.key_parameter:
+        typed[definition.key_parameter] = key
+    return lambda: _finish(definition.function(**typed))
+
+
+def _finish(result: object) -> object:
+    async def wait_for(pending: Awaitable[object]) -> object:
+        return await pending
+
+    return asyncio.run(wait_for(result)) if inspect.isawaitable(result) else result

@@ -1,0 +1,93 @@
+"""A workflow: the author's code, and the manifest that it compiles to."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from stateward._authoring.nodes import Node, compile_node, tools_of
+from stateward._authoring.policy import Budget, Policy, compile_budget, compile_policy
+from stateward._authoring.slots import State, value_to_store
+from stateward._authoring.tools import Tool, compile_tool
+from stateward._codec import Json, JsonObject, check_size, loads_stored, plain
+from stateward._errors import WorkflowError
+from stateward._manifest import MESSAGE_SLOT, Manifest
+from stateward._manifest_checks import check_manifest
+
+if TYPE_CHECKING:
+    from stateward._loop.models import Model
+
+
+class Workflow:
+    """Checked when it is made: a mistake raises `WorkflowError` at import, not in a session.
+
+    With `ending`, a session ends only once that policy's people have signed; otherwise the Governor signs.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        state: type[State],
+        *,
+        start: str,
+        nodes: Sequence[Node],
+        version: int = 1,
+        budget: Budget | None = None,
+        ending: Policy | None = None,
+        model: "Model | None" = None,
+    ) -> None:
+        self.name = name
+        self.version = version
+        self._model = model
+        self._slots = state._slots
+        self._tools: dict[str, Tool] = {}
+        compiled: dict[str, JsonObject] = {}
+        for node in nodes:
+            if node.name in compiled:
+                raise WorkflowError(f"Workflow {name!r} has two nodes named {node.name!r}. Rename one.")
+            for each in tools_of(node):
+                if self._tools.setdefault(each.name, each) is not each:
+                    raise WorkflowError(f"Workflow {name!r} has two tools named {each.name!r}. Rename one.")
+            compiled[node.name] = compile_node(node, has_customer=MESSAGE_SLOT in self._slots)
+        built = Manifest.build(
+            {
+                "format": 1,
+                "name": name,
+                "version": version,
+                "start": start,
+                "budget": compile_budget(budget or Budget()),
+                "ending": compile_policy(ending),
+                "slots": {slot.name: slot._spec for slot in self._slots.values()},
+                "tools": {each.name: compile_tool(each) for each in self._tools.values()},
+                "nodes": compiled,
+            }
+        )
+        # Run on the stored form, as a server or a verifier that has only those bytes does.
+        self._manifest = Manifest.load(built.data)
+        check_manifest(self._manifest)
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """The workflow as plain JSON."""
+        return dict(loads_stored(self._manifest.data))
+
+    @property
+    def digest(self) -> str:
+        """Names this exact manifest. Each session stays on the one that it started with."""
+        return self._manifest.digest
+
+    def __repr__(self) -> str:
+        return f"<Workflow {self.name} v{self.version}>"
+
+
+def values_to_store(workflow: Workflow, values: Mapping[str, object]) -> JsonObject:
+    """Validate with the slots' own types. Unknown names pass through, for the engine to refuse."""
+    slots = workflow._slots
+    return {
+        name: value_to_store(slots[name], value) if name in slots else None for name, value in values.items()
+    }
+
+
+def result_to_store(workflow: Workflow, tool: str, result: object) -> Json:
+    slot, where = workflow._manifest.tools[tool].writes, f"The result of {tool}"
+    value = value_to_store(workflow._slots[slot], result) if slot else plain(result, where)
+    check_size(value, where)
+    return value

@@ -1,0 +1,90 @@
+"""`apply`: fold one event into a state, refusing any that the rules do not allow.
+
+Every rule that an auditor relies on is checked here and not in `decide`, so that replaying an export
+checks it again.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from stateward._codec import JsonObject
+from stateward._engine.apply import agents, calls, gates, session
+from stateward._engine.due import derived_status
+from stateward._engine.kinds import Kind
+from stateward._engine.state import ENGINE, SessionState
+from stateward._errors import RuleViolation, require
+from stateward._record.events import Event, Header, check_link
+from stateward._record.signatures import GOVERNOR
+
+_Handler = Callable[[SessionState, Header, JsonObject], None]
+_CALLERS = ("member", "token")
+_SIGNERS = ("member", GOVERNOR)
+
+# For each kind: how it is folded, and which sorts of actor may be its author.
+_RULES: dict[str, tuple[_Handler, tuple[str, ...]]] = {
+    Kind.SESSION_STARTED: (session.started, _CALLERS),
+    Kind.INPUT_RECEIVED: (session.input_received, (*_CALLERS, "customer")),
+    Kind.FACT_VOUCHED: (session.fact_vouched, ("token",)),
+    Kind.ROUTE_TAKEN: (session.route_taken, (ENGINE,)),
+    Kind.SESSION_ESCALATED: (session.escalated, (ENGINE,)),
+    Kind.SESSION_RESUMED: (session.resumed, _CALLERS),
+    Kind.SESSION_ENDED: (session.ended, (ENGINE, GOVERNOR)),
+    Kind.MODEL_ASKED: (agents.model_asked, (ENGINE,)),
+    Kind.MODEL_REPLIED: (agents.model_replied, ("agent",)),
+    Kind.MODEL_DISCARDED: (agents.model_discarded, ("agent",)),
+    Kind.PROPOSAL_MADE: (agents.proposal_made, ("agent",)),
+    Kind.AGENT_HANDED_OFF: (agents.handed_off, ("agent",)),
+    Kind.AGENT_FINISHED: (agents.finished, ("agent",)),
+    Kind.CALL_REFUSED: (calls.call_refused, (ENGINE,)),
+    Kind.EFFECT_STARTED: (calls.effect_started, (ENGINE,)),
+    Kind.TOOL_RETURNED: (calls.tool_returned, ("tool",)),
+    Kind.TOOL_REFUSED: (calls.tool_refused, ("tool",)),
+    Kind.ATTEMPT_FAILED: (calls.attempt_failed, (ENGINE,)),
+    Kind.EFFECT_SETTLED: (calls.effect_settled, ("token",)),
+    Kind.EFFECT_LATE: (calls.effect_late, ("tool",)),
+    Kind.GATE_OPENED: (gates.opened, (ENGINE,)),
+    Kind.GATE_SIGNED: (gates.signed, _SIGNERS),
+    Kind.GATE_SUPERSEDED: (gates.superseded, (ENGINE,)),
+    Kind.GATE_EXPIRED: (gates.expired, (ENGINE,)),
+    Kind.GATE_REVISITED: (gates.revisited, (ENGINE,)),
+}
+
+
+def apply(state: SessionState, event: Event) -> SessionState:
+    header = event.header
+    check_link(header, state.id, state.seq, state.head)
+    after = fold(state, header, event.body)
+    expected = after.status if after.status != state.status else ""
+    require(header.status == expected, "status", "The header names a status that the event does not lead to.")
+    return link(after, event)
+
+
+def fold(state: SessionState, header: Header, body: JsonObject) -> SessionState:
+    """The state after an event that has no hash yet, since its header must name the new status."""
+    if header.kind not in _RULES:
+        raise RuleViolation(
+            "format", f"{header.kind!r} is not a kind of event. Upgrade Stateward to read it."
+        )
+    handler, authors = _RULES[header.kind]
+    if state.ended and header.kind != Kind.EFFECT_LATE:
+        raise RuleViolation("ended", f"The session has ended ({state.status}), and an ending is final.")
+    require(
+        (state.seq == 0) == (header.kind == Kind.SESSION_STARTED), "order", "A session starts once, first."
+    )
+    require(header.at >= state.at, "order", "The event is dated before the one that it follows.")
+    if header.actor.partition(":")[0] not in authors:
+        raise RuleViolation("actor", f"{header.actor} may not write {header.kind}.")
+    after = state.copy()
+    after.seq, after.at = header.seq, header.at
+    handler(after, header, body)
+    after.status = derived_status(after)
+    return after
+
+
+def link(after: SessionState, event: Event) -> SessionState:
+    after.head = event.hash
+    for slot in event.header.slots:
+        cell = after.cells.get(slot)
+        require(cell and cell.seq == after.seq, "slots", "The header names a slot that was not written.")
+        after.cells[slot] = replace(after.cells[slot], hash=event.hash)
+    return after

@@ -1,0 +1,130 @@
+"""Folding what a model is asked, what it answers, and what its answers may do."""
+
+from decimal import Decimal
+
+from stateward._codec import JsonObject
+from stateward._engine.apply.moves import check_kind, end_call, enter, next_call, working_branch, write
+from stateward._engine.due import need
+from stateward._engine.state import LONG_AGO, Branch, Call, Reservation, SessionState, Turn
+from stateward._errors import RuleViolation, require
+from stateward._manifest import FINISH, HANDOFF_PREFIX, PROPOSE, AgentSpec
+from stateward._record.events import Header
+
+
+def overspend(state: SessionState, tokens: int, money: Decimal) -> tuple[str, str] | None:
+    """Which budget one more model call would break, and how."""
+    budget = state.manifest.budget
+    if state.turns >= budget.turns:
+        return "turns", f"The model was called {state.turns} times since a person last spoke or signed."
+    if state.tokens + tokens > budget.tokens:
+        return "tokens", (
+            f"The next model call could take {tokens:,} tokens, and {state.tokens:,} "
+            f"of {budget.tokens:,} are spent."
+        )
+    if budget.money is not None and state.money + money > budget.money:
+        return (
+            "money",
+            f"The next model call could cost ${money}, and ${state.money} of ${budget.money} is spent.",
+        )
+    return None
+
+
+def model_asked(state: SessionState, header: Header, body: JsonObject) -> None:
+    branch = working_branch(state, header)
+    require(need(state, branch) == "model" and not branch.reservation, "stale", "No model call is due here.")
+    tokens, money = body["tokens"], Decimal(body["money"])
+    if broken := overspend(state, tokens, money):
+        raise RuleViolation("budget", broken[1])
+    state.turns, state.tokens, state.money = state.turns + 1, state.tokens + tokens, state.money + money
+    branch.reservation = Reservation(header.seq, tokens, money)
+    branch.scratch = branch.scratch[body["prompt"]["dropped"] :]
+
+
+def charge(state: SessionState, branch: Branch, tokens: int, money: Decimal) -> None:
+    """Replace a reservation by what the call really cost."""
+    if (reserved := branch.reservation) is None:
+        raise RuleViolation("stale", "No model call is in flight here.")
+    state.tokens += tokens - reserved.tokens
+    state.money += money - reserved.money
+    branch.reservation = None
+
+
+def model_discarded(state: SessionState, header: Header, body: JsonObject) -> None:
+    branch = state.branch(header.branch)
+    charge(state, branch, body["input_tokens"] + body["output_tokens"], Decimal(body["money"]))
+    branch.failures, branch.not_before = 0, LONG_AGO
+
+
+def model_replied(state: SessionState, header: Header, body: JsonObject) -> None:
+    branch, agent = _acting_agent(state, header)
+    model_discarded(state, header, body)
+    state.replies = state.replies | {branch.node: state.replies.get(branch.node, 0) + 1}
+    if agent.chats and state.unanswered:
+        state.heard = state.unanswered[-1].seq
+    if fault := body.get("fault"):
+        branch.scratch = (*branch.scratch, Turn(header.seq, "notice", fault, ok=False))
+        branch.faults += 1
+        return
+    # Leaving comes last, whatever order the model chose, so that no call is left behind.
+    asked = sorted(body["calls"], key=lambda call: is_leaving(call["name"]))
+    branch.calls = tuple(
+        Call(branch.position + index, call["name"], call["args"], call.get("error", ""))
+        for index, call in enumerate(asked)
+    )
+    branch.position += len(asked)
+    branch.scratch = (*branch.scratch, Turn(header.seq, "agent", body["text"], branch.calls))
+    if not asked:
+        require(agent.chats, "no_customer", "This agent has nobody to talk to.")
+        branch.listening, branch.faults, state.unanswered = True, 0, ()
+
+
+def is_leaving(name: str) -> bool:
+    return name == FINISH or name.startswith(HANDOFF_PREFIX)
+
+
+def _acting_agent(state: SessionState, header: Header) -> tuple[Branch, AgentSpec]:
+    branch = working_branch(state, header)
+    agent = state.manifest.agent(branch.node)
+    if agent is None or header.actor != f"agent:{branch.node}":
+        raise RuleViolation("actor", f"{header.actor} is not the active agent.")
+    return branch, agent
+
+
+def check_may_propose(state: SessionState, branch: Branch, agent: AgentSpec, slot: str) -> None:
+    if slot in agent.writes:
+        return
+    if slot in state.manifest.slots:
+        check_kind(state, slot, "proposal")
+    declared = ", ".join(agent.writes) or "nothing"
+    raise RuleViolation(
+        "undeclared_slot", f"{branch.node} may not write {slot[:60]!r}. It may write: {declared}."
+    )
+
+
+def _propose(state: SessionState, header: Header, body: JsonObject, call: str) -> tuple[Branch, AgentSpec]:
+    branch, agent = _acting_agent(state, header)
+    require(next_call(branch).name == call, "stale", "The model did not ask for this.")
+    for slot, value in body.get("values", {}).items():
+        check_may_propose(state, branch, agent, slot)
+        write(state, header, slot, value, "proposal")
+    return branch, agent
+
+
+def proposal_made(state: SessionState, header: Header, body: JsonObject) -> None:
+    branch, _ = _propose(state, header, body, PROPOSE)
+    end_call(state, branch, "Recorded.", ok=True)
+
+
+def handed_off(state: SessionState, header: Header, body: JsonObject) -> None:
+    branch, agent = _propose(state, header, body, HANDOFF_PREFIX + body["to"])
+    require(body["to"] in agent.handoffs, "no_edge", f"{branch.node} may not hand off to {body['to']!r}.")
+    enter(state, branch, body["to"])
+
+
+def finished(state: SessionState, header: Header, body: JsonObject) -> None:
+    branch, agent = _propose(state, header, body, FINISH)
+    if agent.then is None:
+        raise RuleViolation("no_edge", f"{branch.node} cannot finish. It leaves by a handoff.")
+    if body.get("said"):
+        state.unanswered = ()
+    enter(state, branch, agent.then)

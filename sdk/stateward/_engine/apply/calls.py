@@ -1,0 +1,133 @@
+"""Folding a tool call: its intent, its result, its failures, and the settling of an unknown outcome."""
+
+from dataclasses import replace
+from datetime import datetime
+from decimal import Decimal
+
+from stateward._codec import Json, JsonObject, as_text, same
+from stateward._engine.apply.agents import charge
+from stateward._engine.apply.gates import spend
+from stateward._engine.apply.moves import (
+    end_call,
+    enter,
+    next_call,
+    person_acted,
+    update_call,
+    working_branch,
+    write,
+)
+from stateward._engine.queries import effect_key, exact_arguments, missing_reads, tool_of
+from stateward._engine.state import LONG_AGO, OUTCOME_UNKNOWN, Branch, Call, Halt, SessionState
+from stateward._errors import RuleViolation, require
+from stateward._manifest import StepSpec, ToolSpec
+from stateward._record.events import Header
+
+
+def _tool_call(state: SessionState, branch: Branch, body: JsonObject) -> tuple[Call, ToolSpec]:
+    call = next_call(branch)
+    tool = tool_of(state, branch, call)
+    if tool is None or call.error or body["tool"] != call.name:
+        raise RuleViolation("undeclared_tool", f"{branch.node} has no such call waiting.")
+    return call, tool
+
+
+def call_refused(state: SessionState, header: Header, body: JsonObject) -> None:
+    branch = working_branch(state, header)
+    require(state.manifest.agent(branch.node) and next_call(branch).intent is None, "stale", "It has begun.")
+    end_call(state, branch, body["reason"], ok=False)
+    branch.faults += body["fault"]
+
+
+def effect_started(state: SessionState, header: Header, body: JsonObject) -> None:
+    branch = working_branch(state, header)
+    call, tool = _tool_call(state, branch, body)
+    require(not call.in_flight, "effect_open", "An earlier attempt at this call has no outcome yet.")
+    require(body["key"] == effect_key(state, branch, call), "effect_key", "The effect has the wrong key.")
+    require(same(body["args"], exact_arguments(state, call)), "arguments", "The arguments were changed.")
+    if call.intent is None:
+        require(not missing_reads(state, tool), "missing", "The tool reads a slot that is empty.")
+        if tool.gate or state.manifest.decision_spent_by(tool):
+            spend(state, header, call, body["args"])
+    update_call(branch, replace(call, intent=body["args"], in_flight=True))
+
+
+def _answered_call(state: SessionState, header: Header, body: JsonObject) -> tuple[Branch, ToolSpec]:
+    branch = working_branch(state, header)
+    call, tool = _tool_call(state, branch, body)
+    require(header.actor == f"tool:{call.name}", "actor", "Only the tool that was called can answer.")
+    require(call.in_flight or not tool.needs_intent, "no_intent", "No intent was committed for this effect.")
+    return branch, tool
+
+
+def tool_returned(state: SessionState, header: Header, body: JsonObject) -> None:
+    branch, tool = _answered_call(state, header, body)
+    _succeed(state, header, branch, tool, body["value"])
+
+
+def _succeed(state: SessionState, header: Header, branch: Branch, tool: ToolSpec, value: Json) -> None:
+    if tool.writes:
+        write(state, header, tool.writes, value, "fact")
+    node = state.manifest.nodes[branch.node]
+    if isinstance(node, StepSpec):
+        enter(state, branch, node.then)
+    else:
+        end_call(state, branch, as_text(value), ok=True)
+
+
+def tool_refused(state: SessionState, header: Header, body: JsonObject) -> None:
+    branch, _ = _answered_call(state, header, body)
+    _nothing_happened(state, branch, body["reason"])
+
+
+def _nothing_happened(state: SessionState, branch: Branch, reason: str) -> None:
+    node = state.manifest.nodes[branch.node]
+    if not isinstance(node, StepSpec):
+        end_call(state, branch, reason, ok=False)
+    elif node.refused:
+        enter(state, branch, node.refused)
+    else:
+        # Its Decision and its key are used up, so a retry is a new call.
+        branch.calls, branch.position = (Call(branch.position, node.tool),), branch.position + 1
+        branch.halt = Halt("refused", f"{node.tool} did not run: {reason}")
+
+
+def attempt_failed(state: SessionState, header: Header, body: JsonObject) -> None:
+    branch = working_branch(state, header)
+    if body.get("unspent"):
+        charge(state, branch, 0, Decimal(0))
+    branch.reservation = None
+    branch.failures += 1
+    call = branch.calls[0] if branch.calls else None
+    effect = state.manifest.tools[call.name].effect if call and call.intent is not None else "none"
+    out_of_attempts = body.get("final") or branch.failures > state.manifest.budget.retries
+    if call and effect != "none" and (out_of_attempts or (call.in_flight and effect == "once")):
+        reason = f"Nobody knows whether {call.name} took effect: {body['error']}"
+        branch.halt = Halt(OUTCOME_UNKNOWN, reason)
+        return
+    if call:
+        update_call(branch, replace(call, in_flight=False))
+    if out_of_attempts:
+        branch.halt = Halt("failed", f"{call.name if call else branch.node} failed: {body['error']}")
+    else:
+        branch.not_before = datetime.fromisoformat(body["retry_at"])
+
+
+def effect_settled(state: SessionState, header: Header, body: JsonObject) -> None:
+    branch = state.branch(header.branch)
+    require(branch.halt and branch.halt.code == OUTCOME_UNKNOWN, "not_unknown", "No outcome is unknown here.")
+    call, tool = _tool_call(state, branch, body)
+    branch.halt, branch.failures, branch.not_before = None, 0, LONG_AGO
+    person_acted(state)
+    match body["outcome"]:
+        case "happened":
+            _succeed(state, header, branch, tool, body["value"])
+        case "retry":
+            update_call(branch, replace(call, in_flight=False))
+        case "abandon":
+            _nothing_happened(state, branch, "It did not happen, and will not be tried again.")
+        case _:
+            raise RuleViolation("bad_value", "The outcome must be happened, retry or abandon.")
+
+
+def effect_late(state: SessionState, header: Header, body: JsonObject) -> None:
+    """A result from a worker that had lost its lease. It is evidence for a person, and changes nothing."""

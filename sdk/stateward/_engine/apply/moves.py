@@ -1,0 +1,120 @@
+"""The changes that several kinds of event share: writing a slot, entering a node, ending a call."""
+
+from dataclasses import replace
+
+from stateward import _limits as limits
+from stateward._codec import Json, same
+from stateward._engine.queries import visible_slots
+from stateward._engine.state import LONG_AGO, Branch, Call, Cell, SessionState, Turn
+from stateward._errors import BadValue, RuleViolation, require
+from stateward._manifest import ENDINGS, MESSAGE_SLOT, AgentSpec, SlotKind, StepSpec
+from stateward._manifest_checks import suggest
+from stateward._record.events import Header
+
+_FRESH_STATUS = {"input": "given", "proposal": "pending", "fact": "verified", "decision": "signed"}
+_WRITERS = {
+    "input": "an Input, which only a customer or a caller writes",
+    "proposal": "a Proposal, which only a model writes",
+    "fact": "a Fact, which only a tool or a backend that may vouch for it writes",
+    "decision": "a Decision, which only a gate writes",
+}
+
+
+def check_kind(state: SessionState, slot: str, kind: SlotKind) -> None:
+    slots = state.manifest.slots
+    if slot not in slots:
+        like = (name for name, spec in slots.items() if spec.kind == kind)
+        raise RuleViolation("undeclared_slot", f"There is no slot {slot[:60]!r}. {suggest(slot, like)}")
+    if slots[slot].kind != kind:
+        raise RuleViolation("slot_kind", f"{slot!r} is {_WRITERS[slots[slot].kind]}.")
+
+
+def write(
+    state: SessionState, header: Header, slot: str, value: Json, kind: SlotKind, source: str = ""
+) -> None:
+    check_kind(state, slot, kind)
+    require(slot in header.slots, "slots", "The event writes a slot that its header does not name.")
+    shape, old = state.manifest.slots[slot].shape, state.cells.get(slot)
+    if shape != "single":
+        held = state.value(slot)
+        value = [*held, value] if shape == "log" else held | value
+        if len(value) > limits.ENTRIES_IN_A_SLOT:
+            raise BadValue(f"{slot} is full: a slot holds {limits.ENTRIES_IN_A_SLOT:,} entries at most.")
+    changed = old.changed if old and same(old.value, value) else header.seq
+    state.cells[slot] = Cell(
+        value, _FRESH_STATUS[kind], source or header.actor, header.at, header.seq, changed
+    )
+
+
+def mark(state: SessionState, slot: str, status: str) -> None:
+    if slot in state.cells:
+        state.cells[slot] = replace(state.cells[slot], status=status)
+
+
+def working_branch(state: SessionState, header: Header) -> Branch:
+    """The branch that an event belongs to, which must be free to go on."""
+    branch = state.branch(header.branch)
+    require(header.visit == branch.visit, "stale", "The branch has moved on since.")
+    require(not branch.halt, "escalated", "The session is escalated, and waits for a person.")
+    require(not branch.barred, "budget", "The visit is beyond the session's budget.")
+    return branch
+
+
+def enter(state: SessionState, branch: Branch, target: str) -> None:
+    branch.node, branch.visit = target, branch.visit + 1
+    branch.position = branch.failures = branch.faults = 0
+    branch.calls = branch.scratch = ()
+    branch.listening, branch.gate, branch.not_before = False, "", LONG_AGO
+    if target in ENDINGS:
+        return
+    admit(state, branch)
+    node = state.manifest.nodes[target]
+    if isinstance(node, StepSpec):
+        branch.calls, branch.position = (Call(0, node.tool),), 1
+    elif isinstance(node, AgentSpec) and node.chats:
+        reads_customer = MESSAGE_SLOT in node.reads
+        branch.scratch = state.unanswered if reads_customer else state.unheard
+        branch.listening = reads_customer and MESSAGE_SLOT not in state.cells
+
+
+def admit(state: SessionState, branch: Branch) -> None:
+    """Charge a visit to the step budget, or bar it."""
+    newest = max(map(state.changed, visible_slots(state, branch.node)), default=0)
+    if state.steps >= state.manifest.budget.steps:
+        branch.barred = "steps"
+    elif state.last_seen.get(branch.node) == newest:
+        branch.barred = "cycle"
+    else:
+        branch.barred = ""
+        state.steps += 1
+        state.last_seen = state.last_seen | {branch.node: newest}
+
+
+def person_acted(state: SessionState) -> None:
+    state.steps = state.turns = 0
+    state.last_seen = {}
+
+
+def next_call(branch: Branch) -> Call:
+    require(branch.calls, "stale", "No call is waiting here.")
+    return branch.calls[0]
+
+
+def update_call(branch: Branch, call: Call) -> None:
+    branch.calls = (call, *branch.calls[1:])
+
+
+def end_call(state: SessionState, branch: Branch, text: str, *, ok: bool) -> None:
+    """Take the next call off the branch, and tell its agent how it went."""
+    call, branch.calls = branch.calls[0], branch.calls[1:]
+    branch.failures, branch.not_before = 0, LONG_AGO
+    if not state.manifest.agent(branch.node):
+        return
+    if ok:
+        branch.faults = 0
+    # A result belongs right after its call, ahead of anything that the customer has said since.
+    at = len(branch.scratch)
+    while at and branch.scratch[at - 1].role == "customer":
+        at -= 1
+    result = Turn(state.seq, "result", text, position=call.position, ok=ok)
+    branch.scratch = (*branch.scratch[:at], result, *branch.scratch[at:])

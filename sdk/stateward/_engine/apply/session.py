@@ -1,0 +1,108 @@
+"""Folding a session's start, its inputs, its routing, its escalations and its ending."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from stateward import _limits as limits
+from stateward._codec import JsonObject
+from stateward._engine.apply.gates import check_ballot
+from stateward._engine.apply.moves import admit, enter, person_acted, working_branch, write
+from stateward._engine.queries import holds, outdated_evidence
+from stateward._engine.state import LONG_AGO, MAIN, OUTCOME_UNKNOWN, Branch, Halt, SessionState, Status, Turn
+from stateward._errors import RuleViolation, require
+from stateward._manifest import ENDINGS, MESSAGE_SLOT, RouteSpec
+from stateward._record.events import Header
+from stateward._record.signatures import APPROVE, GOVERNOR, ending_digest, note_digest
+
+
+def started(state: SessionState, header: Header, body: JsonObject) -> None:
+    require(header.manifest == state.manifest.digest, "manifest", "The session pins another manifest.")
+    state.tenant, state.started_by = header.tenant, header.actor
+    input_received(state, header, body)
+    state.branches[MAIN] = Branch(MAIN)
+    enter(state, state.branches[MAIN], state.manifest.start)
+
+
+def input_received(state: SessionState, header: Header, body: JsonObject) -> None:
+    for slot, value in body["inputs"].items():
+        write(state, header, slot, value, "input")
+    if MESSAGE_SLOT in body["inputs"]:
+        _customer_spoke(state, Turn(header.seq, "customer", body["inputs"][MESSAGE_SLOT]))
+
+
+def _customer_spoke(state: SessionState, turn: Turn) -> None:
+    most = limits.UNANSWERED_MESSAGES
+    require(
+        len(state.unheard) < most,
+        "too_many_messages",
+        f"{most} messages already wait to be read, which is the limit. Wait for a reply.",
+    )
+    person_acted(state)
+    state.unanswered = (*state.unanswered, turn)[-most:]
+    for branch in state.branches.values():
+        if (agent := state.manifest.agent(branch.node)) and agent.chats:
+            branch.scratch, branch.listening, branch.faults = (*branch.scratch, turn), False, 0
+    # "Don't cancel!" holds whatever has not begun: nobody has signed with these words in view.
+    for gate in list(state.gates.values()):
+        state.gates[gate.id] = replace(
+            gate, messages=(*gate.messages, turn)[-most:], signers=(), approved=False
+        )
+
+
+def fact_vouched(state: SessionState, header: Header, body: JsonObject) -> None:
+    for slot, value in body["facts"].items():
+        write(state, header, slot, value, "fact")
+
+
+def choose_route(state: SessionState, route: RouteSpec, now: datetime) -> tuple[str | None, str | None]:
+    """The deciding condition and its target. The target is None where it cannot be worked out."""
+    for source, target in route.cases:
+        answer = holds(state, source, now)
+        if answer is not False:
+            return source, target if answer else None
+    return None, route.otherwise
+
+
+def route_taken(state: SessionState, header: Header, body: JsonObject) -> None:
+    branch = working_branch(state, header)
+    route = state.manifest.nodes.get(branch.node)
+    if not isinstance(route, RouteSpec) or choose_route(state, route, header.at)[1] != body["to"]:
+        raise RuleViolation("route", "The workflow's conditions do not lead there.")
+    enter(state, branch, body["to"])
+
+
+def escalated(state: SessionState, header: Header, body: JsonObject) -> None:
+    state.branch(header.branch).halt = Halt(body["code"], body["reason"])
+
+
+def resumed(state: SessionState, header: Header, body: JsonObject) -> None:
+    halts = [(branch, branch.halt.code) for branch in state.branches.values() if branch.halt]
+    require(halts, "not_escalated", "The session is not escalated, so there is nothing to retry.")
+    halted = [branch for branch, code in halts if code != OUTCOME_UNKNOWN]
+    require(halted, OUTCOME_UNKNOWN, "An effect's outcome is unknown. Settle it before going on.")
+    person_acted(state)
+    for branch in halted:
+        branch.halt, branch.failures, branch.faults, branch.not_before = None, 0, 0, LONG_AGO
+        if branch.barred:
+            admit(state, branch)
+
+
+def ended(state: SessionState, header: Header, body: JsonObject) -> None:
+    branch = working_branch(state, header)
+    outcome = body["outcome"]
+    require(
+        outcome in ENDINGS and branch.node == outcome, "no_edge", "No declared edge leads to this ending."
+    )
+    if state.manifest.ending:
+        gate = state.gates.get(header.gate)
+        signed = gate and gate.id == branch.gate and gate.approved and not outdated_evidence(state, gate)
+        require(signed, "no_decision", "This ending needs a signed Decision of its own.")
+    else:
+        statement = ending_digest(state.id, header.prev, outcome)
+        by_governor = header.actor == GOVERNOR and header.signature and header.statement == statement
+        require(by_governor, "no_decision", "An ending needs a signed Decision, and this one has none.")
+        require(
+            check_ballot(header, note_digest("")).verdict == APPROVE, "no_decision", "It was not approved."
+        )
+    state.status = Status(outcome)
+    state.branches, state.gates, state.unanswered, state.last_seen = {}, {}, (), {}

@@ -1,0 +1,155 @@
+"""What can be asked of a session. `decide` answers each with events, or with a refusal."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Literal, NamedTuple
+
+from stateward._codec import Json, JsonObject
+from stateward._record.ballots import Ballot
+
+
+class Place(NamedTuple):
+    """Names one call, so that a result can never be taken for another's."""
+
+    branch: str
+    visit: int
+    position: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provide:
+    """Inputs from a caller, and Facts from one that may vouch for them."""
+
+    actor: str
+    inputs: JsonObject = field(default_factory=dict)
+    facts: JsonObject = field(default_factory=dict)
+    expected_version: int | None = None
+    request: JsonObject | None = None
+    """The caller's idempotency key, and a digest of what it was sent with."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Start(Provide):
+    tenant: str
+    subjects: tuple[str, ...] = ()
+    reference: str = ""
+    parent: str = ""
+
+
+@dataclass(frozen=True)
+class AskModel:
+    branch: str
+    as_of: int
+    model: str
+    prompt: JsonObject
+    tokens: int
+    money: Decimal
+
+
+@dataclass(frozen=True)
+class RecordReply:
+    branch: str
+    asked: int
+    text: str
+    calls: list[JsonObject]
+    fault: str
+    input_tokens: int
+    output_tokens: int
+    money: Decimal
+
+
+@dataclass(frozen=True)
+class StartEffect:
+    place: Place
+    as_of: int
+
+
+@dataclass(frozen=True)
+class RecordResult:
+    place: Place
+    as_of: int
+    value: Json = None
+    refusal: str | None = None
+
+
+@dataclass(frozen=True)
+class RecordFailure:
+    """An attempt raised, or its worker was lost. `final` says that another attempt cannot help."""
+
+    branch: str
+    error: str
+    final: bool = False
+    unspent: bool = False
+    """The provider refused the call, so its reservation is given back."""
+    retry_after: float = 0
+
+
+@dataclass(frozen=True)
+class RecordLateResult:
+    place: Place
+    tool: str
+    key: str
+    value: Json = None
+    refusal: str | None = None
+
+
+@dataclass(frozen=True)
+class Escalate:
+    branch: str
+    code: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Tick:
+    """Time has passed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sign:
+    """The caller vouches that `signer` holds `public_key` and `roles` at position `roster`."""
+
+    gate: str
+    ballot: Ballot
+    signature: str
+    signer: str
+    public_key: str
+    roles: Collection[str]
+    roster: int
+
+
+Outcome = Literal["happened", "retry", "abandon"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settle:
+    """Someone has found out what became of an effect whose outcome was unknown."""
+
+    actor: str
+    key: str
+    outcome: Outcome
+    value: Json = None
+    reason: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resume:
+    actor: str
+    reason: str = ""
+
+
+Command = (
+    Provide
+    | AskModel
+    | RecordReply
+    | StartEffect
+    | RecordResult
+    | RecordFailure
+    | RecordLateResult
+    | Escalate
+    | Tick
+    | Sign
+    | Settle
+    | Resume
+)

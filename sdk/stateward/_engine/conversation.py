@@ -1,0 +1,25 @@
+"""What the customer said and was told, picked out of a session's events."""
+
+from typing import Literal, NamedTuple
+
+from stateward._engine.kinds import Kind
+from stateward._manifest import MESSAGE_SLOT
+from stateward._record.events import Event
+
+
+class Utterance(NamedTuple):
+    speaker: Literal["customer", "agent"]
+    text: str
+
+
+def utterance_in(event: Event) -> Utterance | None:
+    body = event.body
+    match event.header.kind:
+        case Kind.SESSION_STARTED | Kind.INPUT_RECEIVED if MESSAGE_SLOT in body["inputs"]:
+            return Utterance("customer", body["inputs"][MESSAGE_SLOT])
+        # Text beside a call is not passed on: "Done!" must not reach the customer ahead of the gate.
+        case Kind.MODEL_REPLIED if not body["calls"] and not body.get("fault"):
+            return Utterance("agent", body["text"])
+        case Kind.AGENT_FINISHED if body.get("said"):
+            return Utterance("agent", body["said"])
+    return None

@@ -1,0 +1,38 @@
+"""`decide`: turn a command into events, or refuse it with a reason.
+
+It is pure: the time, the randomness and the Governor's key all come in through `Context`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from stateward._engine import commands
+from stateward._engine.decide import agents, calls, gates, session
+from stateward._engine.decide.advance import advance
+from stateward._engine.decide.draft import Change, Context, Draft, Governor
+from stateward._engine.state import SessionState
+
+__all__ = ["Change", "Context", "Governor", "decide"]
+
+_HANDLERS: dict[type, Callable[[Draft, Any], None]] = {
+    commands.Start: session.start,
+    commands.Provide: session.provide,
+    commands.Escalate: session.escalate,
+    commands.Resume: session.resume,
+    commands.Tick: lambda draft, command: None,
+    commands.AskModel: agents.ask_model,
+    commands.RecordReply: agents.record_reply,
+    commands.StartEffect: calls.start_effect,
+    commands.RecordResult: calls.record_result,
+    commands.RecordFailure: calls.record_failure,
+    commands.RecordLateResult: calls.record_late_result,
+    commands.Settle: calls.settle,
+    commands.Sign: gates.sign,
+}
+
+
+def decide(state: SessionState, command: commands.Command, context: Context) -> Change:
+    draft = Draft(state, context)
+    _HANDLERS[type(command)](draft, command)
+    advance(draft)
+    return Change(state, draft.events, draft.state)

@@ -1,0 +1,83 @@
+"""Everything that follows from a state with no model, tool or person: routes, gates, budgets, endings."""
+
+from stateward import _limits as limits
+from stateward._engine.apply.gates import way_back
+from stateward._engine.apply.session import choose_route
+from stateward._engine.decide import agents, gates
+from stateward._engine.decide.draft import Draft
+from stateward._engine.kinds import Kind
+from stateward._engine.queries import events_behind, gate_for, missing_reads, slots_in
+from stateward._engine.state import Branch
+from stateward._manifest import AgentSpec, GateSpec, RouteSpec, StepSpec
+
+
+def advance(draft: Draft) -> None:
+    """Go on until every branch waits. The step budget bounds this loop."""
+    while True:
+        emitted = len(draft.events)
+        gates.review_open_gates(draft)
+        for name in list(draft.state.branches):
+            branch = draft.state.branches.get(name)
+            if branch and not branch.halt:
+                _advance_branch(draft, branch)
+        if len(draft.events) == emitted:
+            return
+
+
+def _advance_branch(draft: Draft, branch: Branch) -> None:
+    state = draft.state
+    node = state.manifest.nodes.get(branch.node)
+    if branch.barred == "steps":
+        steps = state.manifest.budget.steps
+        draft.escalate(
+            branch, "steps", f"The budget of {steps} steps was spent before {branch.node} could run."
+        )
+    elif branch.barred:
+        draft.escalate(
+            branch, "cycle", f"{branch.node} was reached again, and nothing that it sees had changed."
+        )
+    elif node is None:
+        gates.end_session(draft, branch)
+    elif branch.reservation or (branch.calls and branch.calls[0].intent is not None):
+        return
+    elif state.seq >= limits.EVENTS_IN_A_SESSION:
+        draft.escalate(
+            branch, "too_long", f"The session reached {limits.EVENTS_IN_A_SESSION:,} events, the limit."
+        )
+    elif isinstance(node, RouteSpec):
+        _route(draft, branch, node)
+    elif isinstance(node, GateSpec):
+        gates.open_value_gate(draft, branch, node)
+    elif isinstance(node, StepSpec):
+        _prepare_step(draft, branch, node)
+    elif isinstance(node, AgentSpec):
+        agents.advance_agent(draft, branch, node)
+
+
+def _route(draft: Draft, branch: Branch, route: RouteSpec) -> None:
+    source, target = choose_route(draft.state, route, draft.now)
+    if target is None:
+        draft.escalate(branch, "unknown_condition", f"{branch.node} could not work out whether {source}.")
+        return
+    read = events_behind(
+        draft.state, (slot for case, _ in route.cases for slot in slots_in(draft.state, case))
+    )
+    draft.emit(Kind.ROUTE_TAKEN, {"node": branch.node, "because": source, "to": target}, branch, read=read)
+
+
+def _prepare_step(draft: Draft, branch: Branch, step: StepSpec) -> None:
+    state, call = draft.state, branch.calls[0]
+    tool = state.manifest.tools[step.tool]
+    decision = state.manifest.decision_spent_by(tool)
+    if decision and (target := way_back(state, decision)):
+        draft.emit(Kind.GATE_REVISITED, {"node": branch.node, "to": target}, branch)
+    elif decision and not gate_for(state, call):
+        draft.escalate(
+            branch, "no_decision", f"{step.tool} needs a Decision in {decision} that is not yet spent."
+        )
+    elif missing := missing_reads(state, tool):
+        draft.escalate(
+            branch, "missing", f"{step.tool} needs {', '.join(missing)}, which nothing has written."
+        )
+    elif tool.gate and not call.gate:
+        gates.open_gate(draft, branch)

@@ -1,0 +1,133 @@
+"""A tool's turn: committing the intent, recording what came of it, and settling what nobody saw."""
+
+from datetime import timedelta
+
+from stateward import _limits as limits
+from stateward._codec import Json, JsonObject, check_size, shorten, text_within, write_time
+from stateward._engine.commands import (
+    Place,
+    RecordFailure,
+    RecordLateResult,
+    RecordResult,
+    Settle,
+    StartEffect,
+)
+from stateward._engine.decide.draft import Draft
+from stateward._engine.decide.gates import review_open_gates
+from stateward._engine.due import need
+from stateward._engine.kinds import Kind
+from stateward._engine.queries import effect_key, events_behind, exact_arguments, gate_for
+from stateward._engine.state import OUTCOME_UNKNOWN, Branch, Call, SessionState
+from stateward._errors import RuleViolation, require
+from stateward._manifest import ToolSpec
+
+_LONGEST_BACKOFF_SECONDS = 60
+
+
+def _call_at(state: SessionState, place: Place) -> tuple[Branch, Call, ToolSpec]:
+    branch = state.branch(place.branch)
+    current = branch.visit == place.visit and branch.calls and branch.calls[0].position == place.position
+    require(current, "stale", "The branch has moved on since.")
+    return branch, branch.calls[0], state.manifest.tools[branch.calls[0].name]
+
+
+def _check_reads_unchanged(state: SessionState, tool: ToolSpec, as_of: int) -> None:
+    changed = any(state.changed(slot) > as_of for slot in tool.reads.values())
+    require(not changed, "stale", "What the tool reads has changed since.")
+
+
+def start_effect(draft: Draft, command: StartEffect) -> None:
+    """Commit the intent, unless its Decision has just lapsed. The caller checks which it was."""
+    review_open_gates(draft)
+    if draft.events:
+        return
+    state = draft.state
+    branch, call, tool = _call_at(state, command.place)
+    require(need(state, branch) == "tool", "stale", "The call is held.")
+    gate = None
+    if call.intent is None:
+        _check_reads_unchanged(state, tool, command.as_of)
+        gate = gate_for(state, call)
+    body = {
+        "node": branch.node,
+        "tool": call.name,
+        "args": exact_arguments(state, call),
+        "key": effect_key(state, branch, call),
+    }
+    read = events_behind(state, tool.reads.values())
+    draft.emit(Kind.EFFECT_STARTED, body, branch, read=read, gate=gate.id if gate else "")
+
+
+def record_result(draft: Draft, command: RecordResult) -> None:
+    state = draft.state
+    branch, call, tool = _call_at(state, command.place)
+    read: tuple[int, ...] = ()
+    if not tool.needs_intent:
+        _check_reads_unchanged(state, tool, command.as_of)
+        read = events_behind(state, tool.reads.values())
+    actor = f"tool:{call.name}"
+    if command.refusal is not None:
+        body = {"tool": call.name, "reason": shorten(command.refusal)}
+        draft.emit(Kind.TOOL_REFUSED, body, branch, actor=actor, read=read)
+        return
+    slots = _check_result(state, call, tool, command.value)
+    body = {"tool": call.name, "value": command.value}
+    draft.emit(Kind.TOOL_RETURNED, body, branch, actor=actor, read=read, slots=slots)
+
+
+def _check_result(state: SessionState, call: Call, tool: ToolSpec, value: Json) -> tuple[str, ...]:
+    if tool.writes is None:
+        check_size(value, f"The result of {call.name}")
+        return ()
+    state.manifest.slots[tool.writes].checker.check(value, tool.writes)
+    return (tool.writes,)
+
+
+def record_failure(draft: Draft, command: RecordFailure) -> None:
+    branch = draft.state.branch(command.branch)
+    require(need(draft.state, branch) in ("tool", "model"), "stale", "Nothing was being attempted.")
+    # The jitter parts sessions that failed together, such as all those on a worker that one of them killed.
+    jitter = 1 + draft.context.random(1)[0] / 256
+    backoff = max(command.retry_after, 0.25 * 2 ** min(branch.failures, 10) * jitter)
+    body: JsonObject = {
+        "node": branch.node,
+        "tool": branch.calls[0].name if branch.calls else None,
+        "error": shorten(command.error),
+        "final": command.final,
+        "unspent": command.unspent,
+        "retry_at": write_time(draft.now + timedelta(seconds=min(backoff, _LONGEST_BACKOFF_SECONDS))),
+    }
+    draft.emit(Kind.ATTEMPT_FAILED, body, branch)
+
+
+def record_late_result(draft: Draft, command: RecordLateResult) -> None:
+    refusal = None if command.refusal is None else shorten(command.refusal)
+    body = {"tool": command.tool, "key": command.key, "value": command.value, "refusal": refusal}
+    then = Branch(command.place.branch, visit=command.place.visit)
+    draft.emit(Kind.EFFECT_LATE, body, then, actor=f"tool:{command.tool}")
+
+
+def unknown_outcomes(state: SessionState) -> dict[str, Branch]:
+    """The branches that wait to be told what became of an effect, by the effect's key."""
+    return {
+        effect_key(state, branch, branch.calls[0]): branch
+        for branch in state.branches.values()
+        if branch.halt and branch.halt.code == OUTCOME_UNKNOWN
+    }
+
+
+def settle(draft: Draft, command: Settle) -> None:
+    state = draft.state
+    if (branch := unknown_outcomes(state).get(command.key)) is None:
+        raise RuleViolation("not_unknown", "No effect with this key has an unknown outcome.")
+    call = branch.calls[0]
+    happened = command.outcome == "happened"
+    slots = _check_result(state, call, state.manifest.tools[call.name], command.value) if happened else ()
+    body = {
+        "tool": call.name,
+        "key": command.key,
+        "outcome": command.outcome,
+        "value": command.value if happened else None,
+        "reason": text_within(command.reason, limits.REASON_CHARACTERS, "The reason"),
+    }
+    draft.emit(Kind.EFFECT_SETTLED, body, branch, actor=command.actor, slots=slots)

@@ -1,0 +1,75 @@
+"""The events of one command, each checked by `apply`'s rules as it is added."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from stateward._codec import JsonObject, shorten
+from stateward._engine.apply import fold, link
+from stateward._engine.kinds import Kind
+from stateward._engine.state import ENGINE, Branch, SessionState
+from stateward._record.events import SALT_BYTES, Event, Header, seal
+from stateward._record.signatures import APPROVE, GOVERNOR, Signature, SigningKey, ballot_digest
+
+
+@dataclass(frozen=True)
+class Governor:
+    """The server's policy key, and the position in the tenant's stream at which it is known to be held."""
+
+    key: SigningKey
+    roster: int
+
+    def approve(self, statement: str, note: str) -> Signature:
+        digests = (ballot_digest(statement, APPROVE, GOVERNOR, note),)
+        return Signature(self.key.id, GOVERNOR, self.roster, APPROVE, note, digests, self.key.sign(digests))
+
+
+class Context(NamedTuple):
+    now: datetime
+    random: Callable[[int], bytes]
+    governor: Governor
+
+
+class Change(NamedTuple):
+    before: SessionState
+    events: list[Event]
+    after: SessionState
+
+
+class Draft:
+    def __init__(self, state: SessionState, context: Context) -> None:
+        self.state = state
+        self.context = context
+        # Workers' clocks differ a little, and a stream's times must not run backwards.
+        self.now = max(context.now, state.at)
+        self.events: list[Event] = []
+
+    def emit(
+        self,
+        kind: Kind,
+        body: JsonObject,
+        branch: Branch | None = None,
+        *,
+        actor: str = ENGINE,
+        **fields: Any,
+    ) -> None:
+        state = self.state
+        if branch:
+            fields |= {"branch": branch.id, "visit": branch.visit}
+        header = Header(state.id, state.seq + 1, kind.value, actor, self.now, state.head, **fields)
+        after = fold(state, header, body)
+        if after.status and after.status != state.status:
+            header.status = after.status.value
+        event = seal(header, body, self.context.random(SALT_BYTES))
+        self.events.append(event)
+        self.state = link(after, event)
+
+    def escalate(self, branch: Branch, code: str, reason: str) -> None:
+        self.emit(
+            Kind.SESSION_ESCALATED, {"node": branch.node, "code": code, "reason": shorten(reason)}, branch
+        )
+
+    def new_id(self) -> str:
+        return str(UUID(bytes=self.context.random(16), version=4))

@@ -1,0 +1,93 @@
+"""Commands from outside: starting a session, giving it values, and retrying it."""
+
+from stateward import _limits as limits
+from stateward._codec import JsonObject, text_within
+from stateward._engine.apply.moves import check_kind
+from stateward._engine.commands import Escalate, Provide, Resume, Start
+from stateward._engine.decide.draft import Draft
+from stateward._engine.kinds import Kind
+from stateward._engine.state import SessionState
+from stateward._errors import BadValue, RuleViolation, require
+from stateward._manifest import MESSAGE_SLOT, SlotKind
+
+
+def start(draft: Draft, command: Start) -> None:
+    if len(command.subjects) > limits.SUBJECTS:
+        raise BadValue(f"A session may have {limits.SUBJECTS} subjects at most.")
+    about = {
+        "subjects": sorted({_label(subject, "A subject") for subject in command.subjects}),
+        "reference": _label(command.reference, "The reference"),
+    }
+    draft.emit(
+        Kind.SESSION_STARTED,
+        about | _inputs(draft.state, command),
+        actor=command.actor,
+        slots=tuple(command.inputs),
+        tenant=command.tenant,
+        manifest=draft.state.manifest.digest,
+        parent=command.parent,
+    )
+    _vouch(draft, command, {})
+
+
+def _label(value: object, where: str) -> str:
+    text = text_within(value, limits.LABEL_CHARACTERS, where)
+    if not text.isprintable():
+        raise BadValue(f"{where} holds a character that cannot be printed.")
+    return text
+
+
+def provide(draft: Draft, command: Provide) -> None:
+    state = draft.state
+    if command.expected_version not in (None, state.seq):
+        raise RuleViolation(
+            "stale_version",
+            f"The session is at version {state.seq}, not {command.expected_version}. Read it again first.",
+        )
+    require(
+        state.seq < limits.EVENTS_IN_A_SESSION,
+        "too_long",
+        f"The session has reached the limit of {limits.EVENTS_IN_A_SESSION:,} events.",
+    )
+    if not command.inputs and not command.facts:
+        raise BadValue("Nothing was sent. Give at least one input.")
+    if command.inputs:
+        draft.emit(
+            Kind.INPUT_RECEIVED, _inputs(state, command), actor=command.actor, slots=tuple(command.inputs)
+        )
+    _vouch(draft, command, {} if command.inputs else _request(command))
+
+
+def _request(command: Provide) -> JsonObject:
+    return {"request": command.request} if command.request else {}
+
+
+def _inputs(state: SessionState, command: Provide) -> JsonObject:
+    _check_values(state, command.inputs, "input")
+    if MESSAGE_SLOT in command.inputs:
+        message = text_within(command.inputs[MESSAGE_SLOT], limits.MESSAGE_CHARACTERS, "The message")
+        if not message.strip():
+            raise BadValue("The message is empty.")
+    return {"inputs": command.inputs} | _request(command)
+
+
+def _vouch(draft: Draft, command: Provide, more: JsonObject) -> None:
+    if command.facts:
+        _check_values(draft.state, command.facts, "fact")
+        body = {"facts": command.facts} | more
+        draft.emit(Kind.FACT_VOUCHED, body, actor=command.actor, slots=tuple(command.facts))
+
+
+def _check_values(state: SessionState, values: JsonObject, kind: SlotKind) -> None:
+    for slot, value in values.items():
+        check_kind(state, slot, kind)
+        state.manifest.slots[slot].checker.check(value, slot)
+
+
+def escalate(draft: Draft, command: Escalate) -> None:
+    draft.escalate(draft.state.branch(command.branch), command.code, command.reason)
+
+
+def resume(draft: Draft, command: Resume) -> None:
+    reason = text_within(command.reason, limits.REASON_CHARACTERS, "The reason")
+    draft.emit(Kind.SESSION_RESUMED, {"reason": reason}, actor=command.actor)

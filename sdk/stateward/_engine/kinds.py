@@ -1,0 +1,31 @@
+"""The kinds of event in a session's stream. These names are stored, so they never change."""
+
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    SESSION_STARTED = "session.started"
+    SESSION_ESCALATED = "session.escalated"
+    SESSION_RESUMED = "session.resumed"
+    SESSION_ENDED = "session.ended"
+    INPUT_RECEIVED = "input.received"
+    FACT_VOUCHED = "fact.vouched"
+    ROUTE_TAKEN = "route.taken"
+    MODEL_ASKED = "model.asked"
+    MODEL_REPLIED = "model.replied"
+    MODEL_DISCARDED = "model.discarded"
+    PROPOSAL_MADE = "proposal.made"
+    AGENT_HANDED_OFF = "agent.handed_off"
+    AGENT_FINISHED = "agent.finished"
+    CALL_REFUSED = "call.refused"
+    EFFECT_STARTED = "effect.started"
+    EFFECT_SETTLED = "effect.settled"
+    EFFECT_LATE = "effect.late"
+    TOOL_RETURNED = "tool.returned"
+    TOOL_REFUSED = "tool.refused"
+    ATTEMPT_FAILED = "attempt.failed"
+    GATE_OPENED = "gate.opened"
+    GATE_SIGNED = "gate.signed"
+    GATE_SUPERSEDED = "gate.superseded"
+    GATE_EXPIRED = "gate.expired"
+    GATE_REVISITED = "gate.revisited"

@@ -1,0 +1,91 @@
+"""Questions about a state that `decide`, `apply` and `due` must all answer alike."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from hashlib import sha256
+
+from stateward._codec import Json, JsonObject
+from stateward._conditions import condition
+from stateward._engine.state import Branch, Call, OpenGate, SessionState
+from stateward._manifest import AgentSpec, GateSpec, RouteSpec, StepSpec, ToolSpec
+
+
+def holds(state: SessionState, source: str, now: datetime, **more: Json) -> bool | None:
+    test = condition(source)
+    slots = {name: state.value(name) for name in test.names if name in state.manifest.slots}
+    return test.holds(slots | more | {"now": now})
+
+
+def slots_in(state: SessionState, source: str | None) -> list[str]:
+    return sorted(name for name in condition(source).names if name in state.manifest.slots) if source else []
+
+
+def events_behind(state: SessionState, slots: Iterable[str]) -> tuple[int, ...]:
+    return tuple(sorted({cell.seq for name in slots if (cell := state.cells.get(name))}))
+
+
+def tool_of(state: SessionState, branch: Branch, call: Call) -> ToolSpec | None:
+    """The tool behind a call, if this node may use it."""
+    node = state.manifest.nodes.get(branch.node)
+    allowed = (
+        node.tools if isinstance(node, AgentSpec) else (node.tool,) if isinstance(node, StepSpec) else ()
+    )
+    return state.manifest.tools[call.name] if call.name in allowed else None
+
+
+def exact_arguments(state: SessionState, call: Call) -> JsonObject:
+    if call.intent is not None:
+        return call.intent
+    reads = state.manifest.tools[call.name].reads
+    return call.args | {parameter: state.value(slot) for parameter, slot in reads.items()}
+
+
+def missing_reads(state: SessionState, tool: ToolSpec) -> list[str]:
+    slots = state.manifest.slots
+    return [
+        slot
+        for parameter, slot in tool.reads.items()
+        if parameter not in tool.optional
+        and slots[slot].shape == "single"
+        and (slot not in state.cells or state.cells[slot].status in ("lapsed", "withheld"))
+    ]
+
+
+def gate_writing(state: SessionState, decision: str) -> OpenGate | None:
+    for gate in state.gates.values():
+        node = state.manifest.nodes.get(gate.node)
+        if isinstance(node, GateSpec) and node.writes == decision:
+            return gate
+    return None
+
+
+def gate_for(state: SessionState, call: Call) -> OpenGate | None:
+    """The gate whose Decision this call would spend."""
+    if call.gate:
+        return state.gates.get(call.gate)
+    tool = state.manifest.tools.get(call.name)
+    decision = tool and state.manifest.decision_spent_by(tool)
+    return gate_writing(state, decision) if decision else None
+
+
+def outdated_evidence(state: SessionState, gate: OpenGate) -> list[str]:
+    return [slot for slot, changed in gate.cited.items() if state.changed(slot) != changed]
+
+
+def visible_slots(state: SessionState, name: str) -> tuple[str, ...]:
+    """What a node reads or writes: if none of it changed, another visit can only repeat the last."""
+    manifest = state.manifest
+    node = manifest.nodes[name]
+    if isinstance(node, RouteSpec):
+        return tuple(slot for source, _ in node.cases for slot in slots_in(state, source))
+    if isinstance(node, GateSpec):
+        return (node.proposal, *node.evidence, *slots_in(state, node.policy.unless))
+    own, names = ((), (node.tool,)) if isinstance(node, StepSpec) else (node.reads + node.writes, node.tools)
+    tools = [manifest.tools[tool] for tool in names]
+    return (*own, *(slot for tool in tools for slot in (*tool.reads.values(), tool.writes) if slot))
+
+
+def effect_key(state: SessionState, branch: Branch, call: Call) -> str:
+    # Never the model's call id, which real logs repeat, nor the arguments, which can be meant twice.
+    place = f"stateward/effect/1\n{state.id}\n{branch.id}\n{branch.visit}\n{call.position}"
+    return sha256(place.encode()).hexdigest()[:32]

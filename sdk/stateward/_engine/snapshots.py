@@ -1,0 +1,20 @@
+"""A state as bytes, so that loading a session need not fold its whole history."""
+
+from pydantic import TypeAdapter
+
+from stateward._codec import dumps, loads_stored
+from stateward._engine.state import SessionState
+from stateward._manifest import Manifest
+
+# Raise this whenever SessionState changes shape. Older snapshots are then ignored, and events refolded.
+SNAPSHOT_VERSION = 1
+
+_adapter = TypeAdapter(SessionState)
+
+
+def write_snapshot(state: SessionState) -> bytes:
+    return dumps(_adapter.dump_python(state, exclude={"manifest"}))
+
+
+def read_snapshot(data: bytes, manifest: Manifest) -> SessionState:
+    return _adapter.validate_python(loads_stored(data) | {"manifest": manifest})

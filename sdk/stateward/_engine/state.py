@@ -1,0 +1,191 @@
+"""A session's state: the fold of its events.
+
+`apply` never changes a state that it is given. It copies the shell (`SessionState`, its dicts and its
+branches) and replaces what is inside, so slot values and tuples are shared between states.
+"""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from decimal import Decimal
+from enum import StrEnum
+from typing import Literal, Self, TypeVar
+
+from stateward._codec import Json, JsonObject
+from stateward._errors import RuleViolation
+from stateward._manifest import ENDINGS, Manifest, PolicySpec
+
+MAIN = "main"
+ENGINE = "engine"
+LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
+OUTCOME_UNKNOWN = "outcome_unknown"
+
+T = TypeVar("T")
+
+
+class Status(StrEnum):
+    RUNNING = "running"
+    WAITING_FOR_INPUT = "waiting_for_input"
+    WAITING_FOR_APPROVAL = "waiting_for_approval"
+    ESCALATED = "escalated"
+    COMPLETED = "completed"
+    REJECTED = "rejected"
+    CANCELLED = "cancelled"
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """What a slot holds, and where that came from."""
+
+    value: Json
+    status: str
+    source: str
+    at: datetime
+    seq: int
+    changed: int
+    """The last event that made the value different. Writing an equal value moves only `seq`."""
+    hash: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A call that a model or a Step has asked for, and that has no result yet."""
+
+    position: int
+    name: str
+    args: JsonObject = field(default_factory=dict)
+    error: str = ""
+    gate: str = ""
+    intent: JsonObject | None = None
+    """The exact arguments, once the intent is committed and any Decision is spent."""
+    in_flight: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """One entry of an agent's scratchpad."""
+
+    seq: int
+    role: Literal["customer", "agent", "result", "notice"]
+    text: str
+    calls: tuple[Call, ...] = ()
+    position: int = 0
+    ok: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Halt:
+    code: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reservation:
+    """A model call in flight, charged at its greatest cost until the reply says otherwise."""
+
+    seq: int
+    tokens: int
+    money: Decimal
+
+
+@dataclass
+class Branch:
+    id: str
+    node: str = ""
+    visit: int = 0
+    position: int = 0
+    calls: tuple[Call, ...] = ()
+    scratch: tuple[Turn, ...] = ()
+    listening: bool = False
+    reservation: Reservation | None = None
+    gate: str = ""
+    failures: int = 0
+    faults: int = 0
+    not_before: datetime = LONG_AGO
+    barred: str = ""
+    """Why this visit may not start: "steps" or "cycle"."""
+    halt: Halt | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class OpenGate:
+    """A gate that waits for signatures, or whose Decision is not yet spent."""
+
+    id: str
+    kind: Literal["call", "value", "ending"]
+    branch: str
+    node: str
+    statement: str
+    salt: str
+    policy: PolicySpec
+    expires: datetime
+    calls: tuple[JsonObject, ...]
+    cited: dict[str, int]
+    signers: tuple[str, ...] = ()
+    approved: bool = False
+    messages: tuple[Turn, ...] = ()
+    """What the customer said that no model has answered. A signer must acknowledge it."""
+
+    @property
+    def seen(self) -> int:
+        return self.messages[-1].seq if self.messages else 0
+
+
+@dataclass
+class SessionState:
+    id: str
+    manifest: Manifest
+    tenant: str = ""
+    started_by: str = ""
+    seq: int = 0
+    head: str = ""
+    at: datetime = LONG_AGO
+    status: Status | None = None
+    cells: dict[str, Cell] = field(default_factory=dict)
+    branches: dict[str, Branch] = field(default_factory=dict)
+    gates: dict[str, OpenGate] = field(default_factory=dict)
+    steps: int = 0
+    turns: int = 0
+    tokens: int = 0
+    money: Decimal = Decimal(0)
+    replies: dict[str, int] = field(default_factory=dict)
+    last_seen: dict[str, int] = field(default_factory=dict)
+    """For each node, how new its visible state was at its last visit. The same again is a cycle."""
+    unanswered: tuple[Turn, ...] = ()
+    heard: int = 0
+    acknowledged: int = 1
+
+    @property
+    def ended(self) -> bool:
+        return self.status in ENDINGS
+
+    def copy(self) -> Self:
+        twin = _shallow(self)
+        twin.cells = self.cells.copy()
+        twin.gates = self.gates.copy()
+        twin.branches = {name: _shallow(branch) for name, branch in self.branches.items()}
+        return twin
+
+    def branch(self, name: str) -> Branch:
+        if name not in self.branches:
+            raise RuleViolation("stale", f"The session has no branch {name[:80]!r} any more.")
+        return self.branches[name]
+
+    def value(self, slot: str) -> Json:
+        cell = self.cells.get(slot)
+        if cell is None or cell.status in ("lapsed", "withheld"):
+            return self.manifest.slots[slot].empty
+        return cell.value
+
+    def changed(self, slot: str) -> int:
+        return cell.changed if (cell := self.cells.get(slot)) else 0
+
+    @property
+    def unheard(self) -> tuple[Turn, ...]:
+        return tuple(turn for turn in self.unanswered if turn.seq > self.heard)
+
+
+def _shallow(original: T) -> T:
+    # Several times quicker than copy.copy, and this runs for every event.
+    twin = object.__new__(type(original))
+    twin.__dict__.update(original.__dict__)
+    return twin

@@ -1,0 +1,97 @@
+"""What a gate freezes for its reviewers."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+from stateward._codec import JsonObject, as_text, dumps, write_time
+from stateward._engine.queries import exact_arguments, slots_in
+from stateward._engine.state import Branch, Call, SessionState
+from stateward._errors import RuleViolation
+from stateward._manifest import ENDINGS, GateSpec, PolicySpec
+
+# A larger value is cited by its event's hash and an excerpt.
+_LARGEST_QUOTED_VALUE = 16_384
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a branch needs signed, as the manifest and the state determine it."""
+
+    kind: Literal["call", "value", "ending"]
+    policy: PolicySpec
+    calls: list[JsonObject]
+    evidence: list[str]
+
+
+def request_of(state: SessionState, branch: Branch) -> Request:
+    manifest = state.manifest
+    node = manifest.nodes.get(branch.node)
+    if branch.node in ENDINGS and manifest.ending:
+        settled = [name for name in state.cells if manifest.slots[name].kind in ("fact", "decision")]
+        calls: list[JsonObject] = [{"tool": None, "args": {"outcome": branch.node}}]
+        return _request(state, "ending", manifest.ending, calls, settled)
+    if isinstance(node, GateSpec):
+        return _value_request(state, node)
+    call = branch.calls[0] if branch.calls else None
+    tool = manifest.tools.get(call.name) if call else None
+    if not (call and tool and tool.gate) or call.gate or call.intent is not None:
+        raise RuleViolation("no_gate", "Nothing here needs a gate.")
+    calls = [{"tool": call.name, "args": exact_arguments(state, call), "position": call.position}]
+    return _request(state, "call", tool.gate, calls, [*tool.reads.values(), *tool.evidence])
+
+
+def _value_request(state: SessionState, node: GateSpec) -> Request:
+    proposed = state.value(node.proposal)
+    cited = [node.proposal, *node.evidence]
+    spender = state.manifest.spenders.get(node.writes)
+    if spender is None:
+        return _request(
+            state, "value", node.policy, [{"tool": None, "args": {node.proposal: proposed}}], cited
+        )
+    # The signature covers everything that the effect will get, not the proposal alone.
+    reads = state.manifest.tools[spender].reads
+    args = exact_arguments(state, Call(0, spender))
+    args |= {parameter: proposed for parameter, slot in reads.items() if slot == node.writes}
+    cited += [slot for slot in reads.values() if slot != node.writes]
+    return _request(state, "value", node.policy, [{"tool": spender, "args": args}], cited)
+
+
+def _request(
+    state: SessionState,
+    kind: Literal["call", "value", "ending"],
+    policy: PolicySpec,
+    calls: list[JsonObject],
+    evidence: list[str],
+) -> Request:
+    return Request(kind, policy, calls, list(dict.fromkeys([*evidence, *slots_in(state, policy.unless)])))
+
+
+def build_statement(state: SessionState, branch: Branch, gate: str, salt: str, now: datetime) -> JsonObject:
+    request = request_of(state, branch)
+    return {
+        "v": 1,
+        "salt": salt,
+        "tenant": state.tenant,
+        "session": state.id,
+        "workflow": state.manifest.name,
+        "gate": gate,
+        "kind": request.kind,
+        "node": branch.node,
+        "asked_by": state.started_by,
+        "calls": request.calls,
+        "evidence": [_citation(state, slot) for slot in request.evidence],
+        "policy": request.policy.model_dump(mode="json", exclude_defaults=True),
+        "expires": write_time(now + timedelta(seconds=request.policy.expires_seconds)),
+    }
+
+
+def _citation(state: SessionState, slot: str) -> JsonObject:
+    citation: JsonObject = {"slot": slot, "kind": state.manifest.slots[slot].kind}
+    if (cell := state.cells.get(slot)) is None:
+        return citation
+    citation |= {"seq": cell.seq, "hash": cell.hash, "source": cell.source, "at": write_time(cell.at)}
+    value = state.value(slot)
+    if len(dumps(value)) > _LARGEST_QUOTED_VALUE:
+        return citation | {"excerpt": as_text(value)[:1_000]}
+    return citation | {"value": value}

@@ -1,0 +1,33 @@
+"""The SDK's exceptions."""
+
+
+class WorkflowError(Exception):
+    """A workflow cannot be loaded. The message names the node or slot, and the fix."""
+
+
+class RuleViolation(Exception):
+    """A command or an event breaks a rule, and nothing was changed.
+
+    `code` is stable, for programs. The message is for people.
+    """
+
+    def __init__(self, code: str, reason: str) -> None:
+        super().__init__(reason)
+        self.code = code
+        self.reason = reason
+
+
+class BadValue(RuleViolation):
+    """A value cannot be stored exactly, is too large, or does not fit its type."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__("bad_value", reason)
+
+
+class Refused(Exception):
+    """Raised by a tool to say that nothing happened. No Fact is written, and the model is told why."""
+
+
+def require(condition: object, code: str, reason: str) -> None:
+    if not condition:
+        raise RuleViolation(code, reason)

@@ -1,0 +1,1 @@
+"""The one agent loop, written over the Model, Store and Clock protocols."""

@@ -1,0 +1,34 @@
+"""A Store that keeps one session's stream in memory."""
+
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
+from stateward._engine.commands import Command, RecordLateResult
+from stateward._engine.decide import Context, Governor, decide
+from stateward._engine.state import SessionState
+from stateward._loop.store import Clock
+from stateward._record.events import Event
+from stateward._record.signatures import SigningKey
+
+
+class MemoryStore:
+    def __init__(
+        self, state: SessionState, clock: Clock, random: Callable[[int], bytes] = os.urandom
+    ) -> None:
+        self.state = state
+        self.events: list[Event] = []
+        self.governor = Governor(SigningKey(), roster=1)
+        self._clock = clock
+        self._random = random
+
+    def submit(self, command: Command) -> None:
+        change = decide(self.state, command, Context(self._clock(), self._random, self.governor))
+        self.events += change.events
+        self.state = change.after
+
+    def submit_late(self, command: RecordLateResult) -> None:
+        self.submit(command)
+
+    def calling_out(self) -> AbstractContextManager[object]:
+        return nullcontext()

@@ -1,0 +1,65 @@
+"""What a model is given, and what it gives back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any, Literal, Protocol
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: str
+    arguments: Mapping[str, Any] | str = field(default_factory=dict)
+    """A mapping, or the JSON text exactly as the model wrote it."""
+    id: str = ""
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["user", "assistant", "tool"]
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    """For "assistant", the calls that it made. For "tool", the one call that this answers."""
+
+
+@dataclass(frozen=True)
+class ToolOffer:
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelRequest:
+    """`system`, `messages` and `tools` are the whole prompt. The rest is for scripts and for the provider."""
+
+    system: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolOffer]
+    max_tokens: int
+    timeout: float
+    session: str
+    node: str
+    turn: int
+    """How many replies this node has given in this session."""
+    state: Mapping[str, Any]
+    """The slots that the node reads, as plain JSON values."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str = ""
+    calls: Sequence[ToolCall] = ()
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    """Where a model reports no usage, it is estimated."""
+
+
+class Model(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def cost(self, input_tokens: int, output_tokens: int) -> Decimal | None:
+        """US dollars, or None where the price is not known."""
+
+    def reply(self, request: ModelRequest) -> Reply: ...

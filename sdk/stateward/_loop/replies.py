@@ -1,0 +1,52 @@
+"""The boundary: whatever a model returns becomes plain, bounded values, with each fault named."""
+
+import re
+
+from stateward import _limits as limits
+from stateward._authoring.tools import arguments_to_store
+from stateward._authoring.workflow import Workflow, values_to_store
+from stateward._codec import JsonObject, check_size, loads, plain, shorten, text_within
+from stateward._errors import BadValue
+from stateward._loop.models import Reply, ToolCall
+from stateward._manifest import AgentSpec
+
+
+def read_reply(workflow: Workflow, agent: AgentSpec, reply: Reply) -> tuple[str, list[JsonObject], str]:
+    """The reply's text, its calls, and what is wrong with it as a whole."""
+    try:
+        text = text_within(reply.text, limits.MESSAGE_CHARACTERS, "Your reply")
+        if len(reply.calls) > limits.CALLS_IN_A_REPLY:
+            raise BadValue(f"One reply may make {limits.CALLS_IN_A_REPLY} calls at most.")
+        calls = [_read_call(workflow, agent, call) for call in reply.calls]
+        check_size(calls, "Your reply")
+    except BadValue as error:
+        return shorten(str(reply.text), 500), [], error.reason
+    return text, calls, ""
+
+
+def _read_call(workflow: Workflow, agent: AgentSpec, call: ToolCall) -> JsonObject:
+    # The name goes back to the provider in later prompts, and providers refuse odd ones.
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", str(call.name)[:64]) or "_"
+    arguments: JsonObject = {}
+    try:
+        arguments = _read_arguments(name, call)
+        if name in agent.tools:
+            return {"name": name, "args": arguments_to_store(workflow._tools[name], arguments)}
+        proposed = {slot: value for slot, value in arguments.items() if slot in agent.writes}
+        return {"name": name, "args": arguments | values_to_store(workflow, proposed)}
+    except BadValue as error:
+        return {"name": name, "args": arguments, "error": shorten(error.reason)}
+
+
+def _read_arguments(name: str, call: ToolCall) -> JsonObject:
+    where = f"The call to {name}"
+    if isinstance(call.arguments, str):
+        if len(call.arguments) > limits.VALUE_BYTES:
+            raise BadValue(f"{where} is longer than the limit of {limits.VALUE_BYTES:,} bytes.")
+        arguments = loads(call.arguments.strip() or "{}", where)
+    else:
+        arguments = plain(call.arguments, name)
+    if not isinstance(arguments, dict):
+        raise BadValue(f"{where} must have a JSON object as its arguments.")
+    check_size(arguments, where)
+    return arguments

@@ -1,0 +1,199 @@
+"""The manifest: a workflow as plain JSON. It is all that the engine and the verifier need."""
+
+from decimal import Decimal
+from enum import StrEnum
+from functools import cached_property
+from hashlib import sha256
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from stateward._codec import Json, JsonObject, dumps, loads_stored, plain, shorten
+from stateward._errors import WorkflowError
+from stateward._schemas import Checker
+
+SlotKind = Literal["input", "proposal", "fact", "decision"]
+Effect = Literal["none", "idempotent", "once"]
+
+MESSAGE_SLOT = "message"
+PROPOSE = "propose"
+FINISH = "finish"
+HANDOFF_PREFIX = "handoff_to_"
+
+
+class Ending(StrEnum):
+    COMPLETED = "completed"
+    REJECTED = "rejected"
+    CANCELLED = "cancelled"
+
+
+ENDINGS = frozenset(ending.value for ending in Ending)
+
+
+class _Spec(BaseModel):
+    # Defaults are left out of the stored form, so a new optional field changes no digest.
+    # For the same reason a default can never change.
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class SlotSpec(_Spec):
+    kind: SlotKind
+    shape: Literal["single", "log", "keyed"] = "single"
+    item: JsonObject
+
+    @cached_property
+    def written(self) -> JsonObject:
+        """The schema of one write: a value, an entry to append, or entries to merge."""
+        return {"type": "object", "additionalProperties": self.item} if self.shape == "keyed" else self.item
+
+    @cached_property
+    def whole(self) -> JsonObject:
+        return {"type": "array", "items": self.item} if self.shape == "log" else self.written
+
+    @cached_property
+    def checker(self) -> Checker:
+        return Checker(self.written)
+
+    @property
+    def empty(self) -> Json:
+        return [] if self.shape == "log" else {} if self.shape == "keyed" else None
+
+
+class PolicySpec(_Spec):
+    roles: tuple[str, ...] = Field(min_length=1)
+    expires_seconds: int = Field(gt=0, le=366 * 86_400)
+    quorum: int = Field(default=1, ge=1, le=20)
+    unless: str | None = None
+
+
+class ToolSpec(_Spec):
+    description: str = ""
+    parameters: JsonObject
+    reads: dict[str, str] = {}
+    optional: tuple[str, ...] = ()
+    writes: str | None = None
+    effect: Effect
+    gate: PolicySpec | None = None
+    evidence: tuple[str, ...] = ()
+
+    @cached_property
+    def checker(self) -> Checker:
+        return Checker(self.parameters)
+
+    @property
+    def needs_intent(self) -> bool:
+        return self.effect != "none" or self.gate is not None
+
+
+class AgentSpec(_Spec):
+    kind: Literal["agent"]
+    instructions: str
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    handoffs: tuple[str, ...] = ()
+    then: str | None = None
+    chats: bool = False
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return (*self.handoffs, *filter(None, [self.then]))
+
+
+class StepSpec(_Spec):
+    kind: Literal["step"]
+    tool: str
+    then: str
+    refused: str | None = None
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return (self.then, *filter(None, [self.refused]))
+
+
+class GateSpec(_Spec):
+    kind: Literal["gate"]
+    proposal: str
+    writes: str
+    evidence: tuple[str, ...] = ()
+    policy: PolicySpec
+    approved: str
+    rejected: str
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return (self.approved, self.rejected)
+
+
+class RouteSpec(_Spec):
+    kind: Literal["route"]
+    cases: tuple[tuple[str, str], ...] = Field(min_length=1)
+    otherwise: str
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return (*(target for _, target in self.cases), self.otherwise)
+
+
+NodeSpec = Annotated[AgentSpec | StepSpec | GateSpec | RouteSpec, Field(discriminator="kind")]
+
+
+class BudgetSpec(_Spec):
+    steps: int = Field(gt=0)
+    turns: int = Field(gt=0)
+    tokens: int = Field(gt=0)
+    money: Decimal | None = Field(default=None, gt=0)
+    retries: int = Field(ge=0)
+    step_seconds: int = Field(gt=0, le=86_400)
+    prompt_tokens: int = Field(gt=0)
+    reply_tokens: int = Field(gt=0)
+
+
+class Manifest(_Spec):
+    format: Literal[1]
+    name: str
+    version: int = Field(ge=1, lt=2**31)
+    start: str
+    budget: BudgetSpec
+    ending: PolicySpec | None = None
+    slots: dict[str, SlotSpec]
+    tools: dict[str, ToolSpec]
+    nodes: dict[str, NodeSpec]
+
+    @classmethod
+    def build(cls, fields: Any) -> Self:
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            place = ".".join(map(str, problem["loc"]))
+            raise WorkflowError(shorten(f"In the workflow, {place}: {problem['msg']}.")) from None
+
+    @classmethod
+    def load(cls, data: bytes) -> Self:
+        manifest = cls.build(loads_stored(data))
+        manifest.__dict__["data"] = data  # the digest is of the stored bytes, never of a new serialisation
+        return manifest
+
+    @cached_property
+    def data(self) -> bytes:
+        return dumps(plain(self.model_dump(exclude_defaults=True), "The manifest", -16))
+
+    @cached_property
+    def digest(self) -> str:
+        return sha256(b"stateward/manifest/1\n" + self.data).hexdigest()
+
+    def agent(self, name: str) -> AgentSpec | None:
+        node = self.nodes.get(name)
+        return node if isinstance(node, AgentSpec) else None
+
+    def decision_spent_by(self, tool: ToolSpec) -> str | None:
+        """The Decision slot that running this tool uses up, if any."""
+        if tool.effect == "none":
+            return None
+        return next((slot for slot in tool.reads.values() if self.slots[slot].kind == "decision"), None)
+
+    @cached_property
+    def spenders(self) -> dict[str, str]:
+        """For each Decision slot, the one tool that acts on it."""
+        return {slot: name for name, tool in self.tools.items() if (slot := self.decision_spent_by(tool))}

@@ -1,0 +1,240 @@
+"""What loading a workflow refuses. Each message names the place and the fix."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterable
+
+from stateward import _limits as limits
+from stateward._codec import JsonObject
+from stateward._conditions import RESERVED_NAMES, condition
+from stateward._errors import WorkflowError
+from stateward._manifest import (
+    ENDINGS,
+    FINISH,
+    HANDOFF_PREFIX,
+    MESSAGE_SLOT,
+    PROPOSE,
+    AgentSpec,
+    GateSpec,
+    Manifest,
+    PolicySpec,
+    RouteSpec,
+    SlotKind,
+    StepSpec,
+    ToolSpec,
+)
+
+NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,49}")
+
+
+def check_manifest(manifest: Manifest) -> None:
+    try:
+        _Checks(manifest).run()
+    except WorkflowError as error:
+        raise WorkflowError(f"Workflow {manifest.name!r}: {error}") from None
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    names = sorted(known)
+    if close := difflib.get_close_matches(name[:100], names, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"There are: {', '.join(names[:20])}." if names else "There are none."
+
+
+def _refuse_if(broken: object, message: str) -> None:
+    if broken:
+        raise WorkflowError(message)
+
+
+class _Checks:
+    def __init__(self, manifest: Manifest) -> None:
+        self.manifest = manifest
+        self.schemas = {name: slot.whole for name, slot in manifest.slots.items()}
+
+    def run(self) -> None:
+        manifest = self.manifest
+        self.check_names()
+        self.check_slots()
+        for name, tool in manifest.tools.items():
+            self.check_tool(f"tool {name!r}", tool)
+        self.check_decisions()
+        self.check_target("start", manifest.start, manifest.nodes.keys())
+        targets = manifest.nodes.keys() | ENDINGS
+        for name, node in manifest.nodes.items():
+            where = f"{node.kind} {name!r}"
+            for target in node.targets:
+                self.check_target(where, target, targets)
+            match node:
+                case AgentSpec():
+                    self.check_agent(where, node)
+                case StepSpec():
+                    self.check_step(where, node)
+                case GateSpec():
+                    self.check_gate(where, node)
+                case RouteSpec():
+                    for source, _ in node.cases:
+                        self.check_condition(where, source)
+        if manifest.ending:
+            self.check_policy("ending", manifest.ending, {"properties": {"outcome": {}}})
+        self.check_paths()
+
+    def check_names(self) -> None:
+        manifest = self.manifest
+        _refuse_if(len(manifest.nodes) > limits.NODES, f"it may have {limits.NODES:,} nodes at most.")
+        for name in (manifest.name, *manifest.slots, *manifest.tools, *manifest.nodes):
+            _refuse_if(
+                not NAME.fullmatch(name),
+                f"{name!r} is not a usable name. Use a letter, then up to 49 letters, digits, _ or -.",
+            )
+        taken = [
+            *(RESERVED_NAMES & manifest.slots.keys()),
+            *(ENDINGS & manifest.nodes.keys()),
+            *(
+                name
+                for name in manifest.tools
+                if name in (PROPOSE, FINISH) or name.startswith(HANDOFF_PREFIX)
+            ),
+        ]
+        for name in sorted(taken):
+            raise WorkflowError(f"the name {name!r} has a meaning of its own here. Choose another.")
+
+    def check_slots(self) -> None:
+        for name, slot in self.manifest.slots.items():
+            _refuse_if(
+                slot.kind == "decision" and slot.shape != "single",
+                f"slot {name!r} is a Decision, which holds one value. Remove Log or Keyed.",
+            )
+            _refuse_if(
+                name == MESSAGE_SLOT
+                and (slot.kind, slot.shape, slot.item.get("type")) != ("input", "single", "string"),
+                f"the slot {name!r} holds the customer's latest message, so it must be Input[str].",
+            )
+
+    def check_slot(self, where: str, name: str, kind: SlotKind | None = None, rule: str = "") -> None:
+        slots = self.manifest.slots
+        if name not in slots:
+            raise WorkflowError(f"{where} uses the unknown slot {name!r}. {suggest(name, slots)}")
+        actual = slots[name].kind
+        _refuse_if(kind not in (None, actual), f"{where} cannot use the {actual.title()} {name!r}: {rule}.")
+
+    def check_target(self, where: str, target: str, known: Collection[str]) -> None:
+        if target not in known:
+            raise WorkflowError(f"{where} leads to the unknown node {target!r}. {suggest(target, known)}")
+
+    def check_condition(self, where: str, source: str, **more: JsonObject) -> None:
+        try:
+            condition(source).check_names(self.schemas | more)
+        except WorkflowError as error:
+            raise WorkflowError(f"{where}: {error}") from None
+
+    def check_policy(self, where: str, policy: PolicySpec, arguments: JsonObject) -> None:
+        for role in policy.roles:
+            _refuse_if(
+                not NAME.fullmatch(role), f"{where} names the role {role!r}, which is not a usable name."
+            )
+        if policy.unless is not None:
+            self.check_condition(where, policy.unless, args=arguments)
+
+    def check_tool(self, where: str, tool: ToolSpec) -> None:
+        for name in (*tool.reads.values(), *tool.evidence):
+            self.check_slot(where, name)
+        if tool.writes:
+            self.check_slot(where, tool.writes, "fact", "a tool writes only Facts")
+        supplied = tool.parameters.get("properties", {})
+        _refuse_if(tool.parameters.get("type") != "object", f"the parameters of {where} must be an object.")
+        for name in sorted(supplied.keys() & tool.reads.keys()):
+            raise WorkflowError(f"{where} takes {name!r} from both the model and the state. Rename one.")
+        if tool.gate:
+            from_state = {parameter: self.schemas[slot] for parameter, slot in tool.reads.items()}
+            arguments = tool.parameters | {"properties": supplied | from_state}
+            self.check_policy(where, tool.gate, arguments if supplied else {"type": "object"})
+        if decision := self.manifest.decision_spent_by(tool):
+            decisions = [slot for slot in tool.reads.values() if self.manifest.slots[slot].kind == "decision"]
+            _refuse_if(
+                tool.gate or len(decisions) > 1,
+                f"{where} acts on the Decision {decision!r} and on another. An effect has one Decision.",
+            )
+            _refuse_if(
+                supplied
+                or set(tool.optional) & {key for key, slot in tool.reads.items() if slot == decision},
+                f"{where} acts on the Decision {decision!r}, so it must require it and take every other "
+                "argument from read(...): nobody signed for anything else.",
+            )
+
+    def check_decisions(self) -> None:
+        written = {node.writes for node in self.manifest.nodes.values() if isinstance(node, GateSpec)}
+        for name, tool in self.manifest.tools.items():
+            if slot := self.manifest.decision_spent_by(tool):
+                other = self.manifest.spenders[slot]
+                _refuse_if(
+                    other != name,
+                    f"tools {name!r} and {other!r} both act on the Decision {slot!r}, which is used once. "
+                    "Let the second read the first one's Fact.",
+                )
+                _refuse_if(slot not in written, f"tool {name!r} needs {slot!r}, which no Gate writes.")
+
+    def check_agent(self, where: str, agent: AgentSpec) -> None:
+        for name in agent.reads:
+            self.check_slot(where, name)
+        for name in agent.writes:
+            self.check_slot(where, name, "proposal", "a model writes only Proposals")
+        for name in agent.tools:
+            _refuse_if(name not in self.manifest.tools, f"{where} uses the unknown tool {name!r}.")
+        for target in agent.handoffs:
+            _refuse_if(
+                target in ENDINGS, f"{where} hands off to {target!r}. Use then= to reach an ending instead."
+            )
+        _refuse_if(
+            agent.chats and MESSAGE_SLOT not in self.manifest.slots,
+            f"{where} chats, so the state needs the slot `{MESSAGE_SLOT}: Input[str]`.",
+        )
+
+    def check_step(self, where: str, step: StepSpec) -> None:
+        _refuse_if(step.tool not in self.manifest.tools, f"{where} uses the unknown tool {step.tool!r}.")
+        for name in self.manifest.tools[step.tool].parameters.get("required", ()):
+            raise WorkflowError(
+                f"{where} has no model to supply the argument {name!r} of {step.tool!r}. "
+                "Give it a default, or take it from the state with read(...)."
+            )
+
+    def check_gate(self, where: str, gate: GateSpec) -> None:
+        for name in (gate.proposal, *gate.evidence):
+            self.check_slot(where, name)
+        self.check_slot(where, gate.writes, "decision", "a Gate writes only a Decision")
+        _refuse_if(
+            self.schemas[gate.proposal] != self.schemas[gate.writes],
+            f"{where} would copy {gate.proposal!r} into {gate.writes!r}, which has another type.",
+        )
+        _refuse_if(
+            gate.writes in (gate.proposal, *gate.evidence),
+            f"{where} cites its own Decision {gate.writes!r}. Leave it out.",
+        )
+        self.check_policy(where, gate.policy, {"type": "object"})
+
+    def check_paths(self) -> None:
+        edges = {name: node.targets for name, node in self.manifest.nodes.items()}
+        backwards: dict[str, list[str]] = {}
+        for name, targets in edges.items():
+            for target in targets:
+                backwards.setdefault(target, []).append(name)
+        can_end = _reachable(ENDINGS, backwards)
+        stuck = [name for name in edges if name not in can_end]
+        for name in sorted(stuck, key=lambda name: len(edges[name])):
+            raise WorkflowError(
+                f"node {name!r} is a dead end: no path leads from it to an ending. "
+                "Give it then=COMPLETED, or an edge to a node that can end."
+            )
+        reached = _reachable([self.manifest.start], edges)
+        for name in edges:
+            _refuse_if(name not in reached, f"nothing leads to node {name!r}. Add an edge, or remove it.")
+
+
+def _reachable(starts: Iterable[str], edges: dict[str, tuple[str, ...]] | dict[str, list[str]]) -> set[str]:
+    found = set(starts)
+    waiting = list(found)
+    while waiting:
+        for name in edges.get(waiting.pop(), ()):
+            if name not in found:
+                found.add(name)
+                waiting.append(name)
+    return found

@@ -1,0 +1,28 @@
+"""A reviewer's verdict on one statement, and the digests that their key signs."""
+
+from dataclasses import dataclass
+
+from stateward import _limits as limits
+from stateward._codec import text_within
+from stateward._record.signatures import ballot_digest, note_digest
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ballot:
+    verdict: str
+    reason: str = ""
+    """For colleagues and auditors."""
+    message: str = ""
+    """For the agent, which may pass it to the customer."""
+    seen: int = 0
+    """The last customer message that the signer acknowledges."""
+
+    def __post_init__(self) -> None:
+        text_within(self.reason, limits.REASON_CHARACTERS, "The reason")
+        text_within(self.message, limits.REASON_CHARACTERS, "The message")
+
+    def note(self, salt: str) -> str:
+        return note_digest(salt, self.seen, self.reason, self.message)
+
+    def digests(self, statement: str, salt: str, signer: str) -> tuple[str, ...]:
+        return (ballot_digest(statement, self.verdict, signer, self.note(salt)),)

@@ -1,0 +1,110 @@
+"""An event is a header and a body, each serialised once. Hashes are always of the stored bytes."""
+
+from dataclasses import dataclass, fields
+from datetime import datetime
+from hashlib import sha256
+from typing import NamedTuple
+
+import orjson
+
+from stateward import _limits as limits
+from stateward._codec import JsonObject, dumps, loads_stored, write_time
+from stateward._errors import BadValue, RuleViolation, require
+from stateward._record.signatures import Signature
+
+FORMAT = 1
+SALT_BYTES = 16
+
+
+@dataclass(slots=True)
+class Header:
+    """Kept for ever, so it holds no personal data and no unsalted digest of any."""
+
+    stream: str
+    seq: int
+    kind: str
+    actor: str
+    at: datetime
+    prev: str = ""
+    branch: str = ""
+    visit: int = 0
+    slots: tuple[str, ...] = ()
+    read: tuple[int, ...] = ()
+    status: str = ""
+    tenant: str = ""
+    manifest: str = ""
+    parent: str = ""
+    gate: str = ""
+    statement: str = ""
+    signature: Signature | None = None
+    body: str = ""
+
+
+_FIELDS = tuple(field.name for field in fields(Header))
+
+
+class Stored(NamedTuple):
+    """An event's exact bytes. Erasure leaves the header alone and takes the other two."""
+
+    header: bytes
+    salt: bytes | None
+    body: bytes | None
+
+
+class Event(NamedTuple):
+    header: Header
+    body: JsonObject
+    hash: str
+    stored: Stored
+
+
+def header_hash(header: bytes) -> str:
+    return sha256(b"stateward/event/1\n" + header).hexdigest()
+
+
+def serialise_body(body: JsonObject) -> bytes:
+    data = dumps(body)
+    if len(data) > limits.EVENT_BYTES:
+        raise BadValue(f"The event takes {len(data):,} bytes, and the limit is {limits.EVENT_BYTES:,}.")
+    return data
+
+
+def seal(header: Header, body: JsonObject, salt: bytes) -> Event:
+    body_bytes = serialise_body(body)
+    header.body = sha256(salt + body_bytes).hexdigest()
+    present = {"v": FORMAT} | {name: value for name in _FIELDS if (value := getattr(header, name))}
+    header_bytes = orjson.dumps(present | {"at": write_time(header.at)})
+    return Event(header, body, header_hash(header_bytes), Stored(header_bytes, salt, body_bytes))
+
+
+def read_header(data: bytes) -> Header:
+    try:
+        found = orjson.loads(data)
+        version = found.pop("v")
+        require(version == FORMAT, "format", f"The event has format {version}. Upgrade Stateward to read it.")
+        found["at"] = datetime.fromisoformat(found["at"])
+        for name in found.keys() & {"slots", "read"}:
+            found[name] = tuple(found[name])
+        if signature := found.get("signature"):
+            found["signature"] = Signature(**signature | {"digests": tuple(signature["digests"])})
+        return Header(**found)
+    except (ValueError, TypeError, KeyError, AttributeError):
+        raise RuleViolation("tampered", "The header is not well formed.") from None
+
+
+def unseal(stored: Stored) -> Event:
+    """Read an event back, checking that the body is the one that the header names."""
+    header = read_header(stored.header)
+    if stored.salt is None or stored.body is None:
+        raise RuleViolation("tampered", "The body is missing, and no erasure accounts for it.")
+    intact = len(stored.salt) == SALT_BYTES and sha256(stored.salt + stored.body).hexdigest() == header.body
+    require(intact, "tampered", "The body does not match the digest in its header.")
+    return Event(header, loads_stored(stored.body), header_hash(stored.header), stored)
+
+
+def check_link(header: Header, stream: str, seq: int, head: str) -> None:
+    """Refuse a header that is not the very next one in its stream."""
+    require(header.stream == stream, "tampered", "The event belongs to another stream.")
+    if header.seq != seq + 1:
+        raise RuleViolation("tampered", f"Event {seq + 1} should come next, not event {header.seq}.")
+    require(header.prev == head, "tampered", "The event does not follow from the one before it.")

@@ -1,0 +1,66 @@
+"""The tenant's own stream, folded: who held which key and role at each position."""
+
+from bisect import bisect_right
+from dataclasses import dataclass, field
+
+from stateward._errors import require
+from stateward._record.events import Event, Header, check_link
+from stateward._record.signatures import GOVERNOR, check_signature
+
+TENANT_CREATED = "tenant.created"
+MEMBER_ADDED = "member.added"
+ROLES_SET = "roles.set"
+KEY_ADDED = "key.added"
+KEY_REVOKED = "key.revoked"
+TOKEN_ISSUED = "token.issued"
+TOKEN_REVOKED = "token.revoked"
+EXPORT_MADE = "export.made"
+
+
+@dataclass
+class HeldKey:
+    holder: str
+    public: str
+    added: int
+    revoked: int | None = None
+
+
+@dataclass
+class Roster:
+    tenant: str
+    seq: int = 0
+    head: str = ""
+    keys: dict[str, HeldKey] = field(default_factory=dict)
+    roles: dict[str, list[tuple[int, list[str]]]] = field(default_factory=dict)
+
+    def add(self, event: Event) -> None:
+        header, body = event.header, event.body
+        check_link(header, self.tenant, self.seq, self.head)
+        self.seq, self.head = header.seq, event.hash
+        if header.kind == ROLES_SET:
+            self.roles.setdefault(body["member"], []).append((header.seq, body["roles"]))
+        elif header.kind == KEY_ADDED:
+            require(body["key"] not in self.keys, "tampered", "The key was added twice.")
+            self.keys[body["key"]] = HeldKey(body["holder"], body["public"], header.seq)
+        elif header.kind == KEY_REVOKED:
+            self.keys[body["key"]].revoked = header.seq
+
+    def public_key(self, key: str, holder: str, position: int) -> str:
+        held = self.keys.get(key)
+        valid = held and held.holder == holder and held.added <= position < (held.revoked or self.seq + 1)
+        require(valid, "bad_key", "The signer did not hold this key at the time.")
+        return self.keys[key].public
+
+    def check(self, header: Header) -> None:
+        """Check a header's signature, and that its signer held the key and the role then."""
+        if (signature := header.signature) is None:
+            return
+        public = self.public_key(signature.key, header.actor, signature.roster)
+        check_signature(public, signature.digests, signature.value)
+        if header.actor != GOVERNOR:
+            history = self.roles.get(header.actor, [])
+            known = bisect_right(history, signature.roster, key=lambda change: change[0])
+            held = history[known - 1][1] if known else []
+            require(
+                signature.role in held, "role", f"The signer did not hold the role {signature.role} then."
+            )

@@ -1,0 +1,129 @@
+"""What is signed, and how it is checked. static/signing.js makes the same bytes in a browser."""
+
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from hashlib import sha256
+
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, utils
+
+from stateward._errors import RuleViolation
+
+GOVERNOR = "governor"
+APPROVE = "approve"
+REJECT = "reject"
+
+PublicKey = ed25519.Ed25519PublicKey | ec.EllipticCurvePublicKey
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """Lives in a header, so that it can still be checked once the body is erased."""
+
+    key: str
+    role: str
+    roster: int
+    """The position of the tenant's stream at which the signer held this key and this role."""
+    verdict: str
+    note: str
+    digests: tuple[str, ...]
+    value: str
+
+
+def _digest(domain: str, *lines: object) -> str:
+    return sha256("\n".join([f"stateward/{domain}/1", *map(str, lines)]).encode()).hexdigest()
+
+
+def statement_digest(statement: str) -> str:
+    return _digest("statement", statement)
+
+
+def ending_digest(session: str, head: str, outcome: str) -> str:
+    """The statement of an ending that the Governor signs: this outcome, after exactly this history."""
+    return _digest("ending", session, head, outcome)
+
+
+def note_digest(salt: str, seen: int = 0, reason: str = "", message: str = "") -> str:
+    """The signer's own words, salted so that they cannot be guessed from a header."""
+    return _digest("note", salt, seen, *(sha256(text.encode()).hexdigest() for text in (reason, message)))
+
+
+def ballot_digest(statement: str, verdict: str, signer: str, note: str) -> str:
+    return _digest("ballot", statement, verdict, signer, note)
+
+
+def signed_bytes(digests: Sequence[str]) -> bytes:
+    return "\n".join(["stateward/sign/1", *digests]).encode()
+
+
+@lru_cache(maxsize=1024)
+def read_public_key(public: str) -> PublicKey:
+    """`public` is a SubjectPublicKeyInfo in base64."""
+    try:
+        key = serialization.load_der_public_key(b64decode(public, validate=True))
+    except (ValueError, UnsupportedAlgorithm):
+        key = None
+    if isinstance(key, ed25519.Ed25519PublicKey):
+        return key
+    if isinstance(key, ec.EllipticCurvePublicKey) and isinstance(key.curve, ec.SECP256R1):
+        return key
+    raise RuleViolation("bad_key", "The key must be Ed25519 or P-256, as a SubjectPublicKeyInfo in base64.")
+
+
+def write_public_key(key: PublicKey) -> str:
+    der = key.public_bytes(serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo)
+    return b64encode(der).decode()
+
+
+def key_id(public: str) -> str:
+    return _digest("key", write_public_key(read_public_key(public)))[:32]
+
+
+def check_signature(public: str, digests: Sequence[str], value: str) -> None:
+    key = read_public_key(public)
+    try:
+        raw = b64decode(value, validate=True)
+        if b64encode(raw).decode() != value:
+            raise InvalidSignature  # base64 has spare bits, and no byte of a record may change unnoticed
+        if isinstance(key, ed25519.Ed25519PublicKey):
+            key.verify(raw, signed_bytes(digests))
+        elif len(raw) == 64:
+            # WebCrypto gives r and s side by side, not in DER.
+            der = utils.encode_dss_signature(int.from_bytes(raw[:32]), int.from_bytes(raw[32:]))
+            key.verify(der, signed_bytes(digests), ec.ECDSA(hashes.SHA256()))
+        else:
+            raise InvalidSignature
+    except (InvalidSignature, ValueError):
+        raise RuleViolation(
+            "bad_signature", "The signature was not made by this key over this statement, verdict and reason."
+        ) from None
+
+
+class SigningKey:
+    """An Ed25519 private key: the Governor's, or a reviewer's key file."""
+
+    def __init__(self, private: ed25519.Ed25519PrivateKey | None = None) -> None:
+        self._private = private or ed25519.Ed25519PrivateKey.generate()
+        self.public = write_public_key(self._private.public_key())
+        self.id = key_id(self.public)
+
+    @classmethod
+    def from_pem(cls, pem: bytes) -> "SigningKey":
+        try:
+            private = serialization.load_pem_private_key(pem, password=None)
+        except (ValueError, TypeError, UnsupportedAlgorithm):
+            private = None
+        if not isinstance(private, ed25519.Ed25519PrivateKey):
+            raise RuleViolation("bad_key", "The key file must hold an Ed25519 private key in PEM form.")
+        return cls(private)
+
+    def to_pem(self) -> bytes:
+        return self._private.private_bytes(
+            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        )
+
+    def sign(self, digests: Sequence[str]) -> str:
+        return b64encode(self._private.sign(signed_bytes(digests))).decode()

@@ -1,0 +1,180 @@
+"""Run a workflow in memory, on the same engine as the server: no database, no worker, no waiting."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from stateward._authoring.slots import Slot, value_to_use
+from stateward._authoring.workflow import Workflow, result_to_store, values_to_store
+from stateward._codec import loads_stored
+from stateward._engine import commands
+from stateward._engine.conversation import utterance_in
+from stateward._engine.decide.calls import unknown_outcomes
+from stateward._engine.due import need
+from stateward._engine.kinds import Kind
+from stateward._engine.state import OpenGate, SessionState
+from stateward._errors import RuleViolation
+from stateward._loop.memory import MemoryStore
+from stateward._loop.models import Model
+from stateward._loop.runner import Runner
+from stateward._loop.scripted import ScriptedModel, call
+from stateward._record.ballots import Ballot
+from stateward._record.signatures import APPROVE, REJECT, SigningKey
+
+__all__ = ["MemorySession", "ScriptedModel", "call"]
+
+T = TypeVar("T")
+_CALLER = "token:test"
+
+
+class MemorySession:
+    """Starts a session. Each method runs it on until it waits or ends; a refusal raises `RuleViolation`."""
+
+    def __init__(
+        self,
+        workflow: Workflow,
+        inputs: Mapping[str, object] | None = None,
+        *,
+        facts: Mapping[str, object] | None = None,
+        model: Model | None = None,
+    ) -> None:
+        self._workflow = workflow
+        self._now = datetime.now(UTC)
+        self._store = MemoryStore(SessionState(str(uuid4()), workflow._manifest), lambda: self._now)
+        self._runner = Runner(workflow, self._store, lambda: self._now, model or workflow._model)
+        self._key = SigningKey()
+        self._submit(commands.Start(tenant=str(uuid4()), actor=_CALLER, **self._values(inputs, facts)))
+
+    @property
+    def status(self) -> str:
+        return str(self._store.state.status)
+
+    @property
+    def escalation(self) -> str | None:
+        """Why a person is needed, if the session is escalated."""
+        return next(
+            (branch.halt.reason for branch in self._store.state.branches.values() if branch.halt), None
+        )
+
+    @property
+    def events(self) -> list[dict[str, Any]]:
+        """Each event's header fields, with its values under "body"."""
+        return [loads_stored(event.stored.header) | {"body": event.body} for event in self._store.events]
+
+    @property
+    def said(self) -> list[str]:
+        """Everything that the customer was told."""
+        spoken = filter(None, map(utterance_in, self._store.events))
+        return [utterance.text for utterance in spoken if utterance.speaker == "agent"]
+
+    @property
+    def gates(self) -> list[dict[str, Any]]:
+        """The statements that wait for a signature, oldest first."""
+        waiting = {gate.id for gate in self._store.state.gates.values() if not gate.approved}
+        return [
+            loads_stored(event.body["statement"].encode())
+            for event in self._store.events
+            if event.header.kind == Kind.GATE_OPENED and event.header.gate in waiting
+        ]
+
+    def get(self, slot: Slot[T]) -> T | None:
+        value = self._store.state.value(slot.name)
+        return None if value is None else value_to_use(slot, value)
+
+    def say(self, message: str) -> None:
+        """Speak as the customer."""
+        self.send({"message": message})
+
+    def send(
+        self, inputs: Mapping[str, object] | None = None, *, facts: Mapping[str, object] | None = None
+    ) -> None:
+        self._submit(commands.Provide(actor=_CALLER, **self._values(inputs, facts)))
+
+    def approve(
+        self,
+        reason: str = "",
+        *,
+        by: str = "reviewer",
+        roles: Sequence[str] | None = None,
+        gate: str | None = None,
+    ) -> None:
+        """Sign the oldest open gate, or `gate`. The signer has the policy's roles unless `roles` is given."""
+        found = self._gate(gate)
+        self._sign(found, Ballot(verdict=APPROVE, reason=reason, seen=found.seen), by, roles)
+
+    def reject(
+        self,
+        reason: str,
+        *,
+        message: str = "",
+        by: str = "reviewer",
+        roles: Sequence[str] | None = None,
+        gate: str | None = None,
+    ) -> None:
+        """Only `message` reaches the agent. `reason` stays private."""
+        found = self._gate(gate)
+        self._sign(found, Ballot(verdict=REJECT, reason=reason, message=message, seen=found.seen), by, roles)
+
+    def settle(self, outcome: commands.Outcome, result: object = None) -> None:
+        """Say what became of an effect whose outcome is unknown."""
+        for key, branch in unknown_outcomes(self._store.state).items():
+            value = (
+                result_to_store(self._workflow, branch.calls[0].name, result)
+                if outcome == "happened"
+                else None
+            )
+            self._submit(commands.Settle(actor=_CALLER, key=key, outcome=outcome, value=value))
+            return
+        raise RuleViolation("not_unknown", "No effect has an unknown outcome.")
+
+    def retry(self) -> None:
+        """Let an escalated session go on."""
+        self._submit(commands.Resume(actor=_CALLER))
+
+    def wait(self, duration: timedelta) -> None:
+        """Move the session's clock forward."""
+        self._now += duration
+        self._run()
+
+    def _values(
+        self, inputs: Mapping[str, object] | None, facts: Mapping[str, object] | None
+    ) -> dict[str, Any]:
+        return {
+            "inputs": values_to_store(self._workflow, inputs or {}),
+            "facts": values_to_store(self._workflow, facts or {}),
+        }
+
+    def _gate(self, wanted: str | None) -> OpenGate:
+        for gate in self._store.state.gates.values():
+            if not gate.approved and wanted in (None, gate.id):
+                return gate
+        raise RuleViolation("gate_closed", f"No such gate is open. The session is {self.status}.")
+
+    def _sign(self, gate: OpenGate, ballot: Ballot, by: str, roles: Sequence[str] | None) -> None:
+        signer = f"member:{by}"
+        self._submit(
+            commands.Sign(
+                gate=gate.id,
+                ballot=ballot,
+                signature=self._key.sign(ballot.digests(gate.statement, gate.salt, signer)),
+                signer=signer,
+                public_key=self._key.public,
+                roles=gate.policy.roles if roles is None else roles,
+                roster=1,
+            )
+        )
+
+    def _submit(self, command: commands.Command) -> None:
+        self._store.submit(command)
+        self._run()
+
+    def _run(self) -> None:
+        while True:
+            if any([self._runner.step(name) for name in list(self._store.state.branches)]):  # noqa: C419
+                continue
+            state = self._store.state
+            backoffs = [b.not_before for b in state.branches.values() if need(state, b) in ("tool", "model")]
+            if not backoffs:
+                return
+            self._now = max(self._now, min(backoffs))
