@@ -2,11 +2,10 @@
 
 import os
 import secrets
-import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 from config.errors import SetupError
+from ledger.keyfiles import private_file
 
 
 def home_path() -> Path:
@@ -19,8 +18,7 @@ def home_path() -> Path:
 def create_home(home: Path) -> None:
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not (home / "secret_key").exists():
-            _create_secret_key(home)
+        _secret_key(home)
     except OSError as error:
         raise SetupError(
             f"Cannot keep data in {home}: {error.strerror}. Set STATEWARD_HOME to a folder you can write to."
@@ -29,14 +27,8 @@ def create_home(home: Path) -> None:
 
 def secret_key(home: Path) -> str:
     create_home(home)
-    return (home / "secret_key").read_text().strip()
+    return _secret_key(home)
 
 
-def _create_secret_key(home: Path) -> None:
-    with tempfile.NamedTemporaryFile("w", dir=home) as draft:
-        draft.write(secrets.token_urlsafe(48))
-        draft.flush()
-        os.fsync(draft.fileno())
-        # A link appears whole or not at all, and never replaces the key of a process that came first.
-        with suppress(FileExistsError):
-            os.link(draft.name, home / "secret_key")
+def _secret_key(home: Path) -> str:
+    return private_file(home / "secret_key", lambda: secrets.token_urlsafe(48).encode()).decode().strip()

@@ -7,6 +7,7 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from pgmq import get_embedded_install_sql
 
+from accounts.setup import ensure_first_tenant
 from config.celery import QUEUE
 from config.errors import SetupError
 
@@ -19,6 +20,7 @@ def prepare_database() -> None:
         guard.execute("SELECT pg_advisory_lock(%s)", [PREPARE_LOCK])
         _migrate()
         _install_queue(guard)
+        ensure_first_tenant()
     connection.close()
 
 

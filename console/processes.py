@@ -14,6 +14,8 @@ from typing import Literal, NoReturn, Self
 from django.conf import settings
 from django.core.management import CommandError
 
+from sessions.registry import configured_workflows
+
 Role = Literal["worker", "web"]
 
 # Names the child's end of a socket pair. It sends a byte when it is ready, and exits when ours closes.
@@ -114,6 +116,7 @@ class Children:
 
 def serve(on_ready: Callable[[str], None]) -> NoReturn:
     """Runs a worker and the web server until interrupted. Calls `on_ready` with the console's address."""
+    configured_workflows()  # A mistake in one is then reported once, and before anything starts.
     with Children() as children:
         children.start("worker")
         children.start("web")

@@ -19,7 +19,11 @@ def pytest_configure(config: pytest.Config) -> None:
         del os.environ[name]
     home = tempfile.mkdtemp(prefix="stateward-tests-")
     config.add_cleanup(lambda: shutil.rmtree(home))
-    os.environ.update(STATEWARD_HOME=home, DJANGO_SETTINGS_MODULE="config.settings")
+    os.environ.update(
+        STATEWARD_HOME=home,
+        STATEWARD_WORKFLOWS="examples,tests.support.workflows",
+        DJANGO_SETTINGS_MODULE="config.settings",
+    )
     django.setup()
 
 
@@ -36,3 +40,8 @@ def database() -> Iterator[None]:
 def installation(tmp_path: Path) -> Iterator[Installation]:
     with Installation(tmp_path) as separate:
         yield separate
+
+
+@pytest.fixture
+def cast(database):
+    return import_module("tests.support.cast").Cast()

@@ -7,6 +7,7 @@ from django.core.management import BaseCommand
 
 from config.errors import SetupError
 from config.lifeline import Lifeline
+from sessions.registry import configured_workflows
 
 
 class Command(BaseCommand):
@@ -14,6 +15,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         lifeline = Lifeline()
+        configured_workflows()
         config = uvicorn.Config(
             "config.asgi:application",
             lifespan="off",

@@ -1,13 +1,14 @@
 import sys
 from typing import Any
 
-from celery.signals import worker_ready
 from django.conf import settings
 from django.core.management import BaseCommand
 
+from agents.upkeep import start_upkeep
 from config.celery import app
 from config.lifeline import Lifeline
 from console.processes import worker_presence
+from sessions.registry import configured_workflows
 
 
 class Command(BaseCommand):
@@ -16,9 +17,10 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         lifeline = Lifeline()
+        configured_workflows()
 
         def on_ready(consumer: object) -> None:
-            worker_ready.send(sender=consumer)
+            start_upkeep()
             lifeline.report_ready()
 
         with worker_presence():

@@ -1,0 +1,102 @@
+"""Every change to tenants, members, roles, keys and tokens. Each one is an event in the tenant's stream."""
+
+import secrets
+from collections.abc import Iterable
+from hashlib import sha256
+from uuid import uuid4
+
+from django.contrib.auth.models import User
+from django.db import transaction
+
+from accounts.models import ApiToken, Member, PublicKey, Scope
+from accounts.roster import OPERATOR, record
+from ledger.append import lock_stream
+from ledger.models import Stream, Tenant
+from stateward._codec import label
+from stateward._errors import BadValue, RuleViolation, require
+from stateward._manifest_checks import NAME
+from stateward._record import roster as kinds
+from stateward._record.signatures import key_id
+
+MOST_KEYS_FOR_ONE_HOLDER = 100
+
+
+@transaction.atomic
+def create_tenant(slug: str, name: str) -> Tenant:
+    tenant = Tenant.objects.create(slug=slug, name=label(name, "The name"))
+    Stream.objects.create(id=tenant.id, tenant=tenant)
+    record(tenant.id, kinds.TENANT_CREATED, {"slug": slug, "name": name})
+    return tenant
+
+
+@transaction.atomic
+def add_member(tenant: Tenant, name: str, roles: Iterable[str], *, user: User | None = None) -> Member:
+    """A member without a `user` cannot sign in, and signs only with a key file."""
+    member_id = uuid4()
+    body = {
+        "member": f"member:{member_id}",
+        "name": label(name, "The name"),
+        "user": user.pk if user else None,
+    }
+    record(tenant.id, kinds.MEMBER_ADDED, body)
+    member = Member.objects.get(id=member_id)
+    set_roles(member, roles)
+    return member
+
+
+def set_roles(member: Member, roles: Iterable[str], *, by: str = OPERATOR) -> None:
+    held = sorted(set(roles))
+    for role in held:
+        if not NAME.fullmatch(role):
+            raise BadValue(f"{role!r} is not a usable name for a role.")
+    record(member.tenant_id, kinds.ROLES_SET, {"member": member.actor, "roles": held}, by)
+    member.roles = held
+
+
+@transaction.atomic
+def add_key(tenant: object, holder: str, public: str, name: str, *, by: str = OPERATOR) -> PublicKey:
+    """Adding a key that its holder already has changes nothing."""
+    lock_stream(str(tenant))
+    identity, keys = key_id(public), PublicKey.objects.filter(tenant__id=str(tenant))
+    if known := keys.filter(key_id=identity).first():
+        require(
+            known.holder == holder and not known.revoked_at,
+            "bad_key",
+            "This key cannot be used. Make a new one.",
+        )
+        return known
+    if keys.filter(holder=holder, revoked_at=None).count() >= MOST_KEYS_FOR_ONE_HOLDER:
+        raise RuleViolation("too_many_keys", f"One person may hold {MOST_KEYS_FOR_ONE_HOLDER} keys at most.")
+    body = {"key": identity, "holder": holder, "public": public, "label": label(name, "The key's name")}
+    record(tenant, kinds.KEY_ADDED, body, by)
+    return keys.get(key_id=identity)
+
+
+def revoke_key(key: PublicKey, *, by: str = OPERATOR) -> None:
+    record(key.tenant_id, kinds.KEY_REVOKED, {"key": key.key_id}, by)
+
+
+def token_digest(secret: str) -> str:
+    # A token is 256 random bits, so a quick unsalted hash gives nothing away.
+    return sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def issue_token(tenant: Tenant, name: str, scopes: Iterable[str]) -> tuple[ApiToken, str]:
+    """The token, and its secret, which is not stored."""
+    granted = sorted(set(scopes))
+    for scope in granted:
+        if scope not in Scope.values:
+            raise BadValue(f"There is no scope {scope!r}. There are: {', '.join(Scope.values)}.")
+    token_id, secret = str(uuid4()), f"stw_{secrets.token_urlsafe(32)}"
+    body = {
+        "token": token_id,
+        "name": label(name, "The name"),
+        "digest": token_digest(secret),
+        "scopes": granted,
+    }
+    record(tenant.id, kinds.TOKEN_ISSUED, body)
+    return ApiToken.objects.get(id=token_id), secret
+
+
+def revoke_token(token: ApiToken, *, by: str = OPERATOR) -> None:
+    record(token.tenant_id, kinds.TOKEN_REVOKED, {"token": str(token.id)}, by)

@@ -1,0 +1,53 @@
+import secrets
+from argparse import ArgumentParser
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
+from django.core.management import BaseCommand, CommandError
+from django.db import transaction
+
+from accounts.actions import add_member, set_roles
+from accounts.models import Member, Role
+from accounts.setup import add_tenant_option, chosen_tenant
+from ledger.models import Tenant
+from stateward import RuleViolation
+
+
+class Command(BaseCommand):
+    help = "Add a person to the console and print their password, or change their roles."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("username")
+        parser.add_argument(
+            "--roles",
+            required=True,
+            help=f"with commas between: {', '.join(Role.values)}, or any that a policy names. '' takes all away",
+        )
+        parser.add_argument("--name", help="a new member's name as others see it (default: the username)")
+        add_tenant_option(parser)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        tenant, username = chosen_tenant(options["tenant"]), options["username"]
+        roles = [role.strip() for role in options["roles"].split(",") if role.strip()]
+        try:
+            if member := Member.objects.filter(tenant=tenant, user__username=username).first():
+                set_roles(member, roles)
+                self.stdout.write(f"{username} now holds: {', '.join(member.roles) or 'no role'}.")
+            else:
+                password = _add(tenant, username, options["name"] or username, roles)
+                self.stdout.write(f"{username} can sign in with the password {password}")
+        except RuleViolation as violation:
+            raise CommandError(violation.reason, returncode=2) from None
+        except ValidationError as error:
+            raise CommandError(" ".join(error.messages), returncode=2) from None
+
+
+@transaction.atomic
+def _add(tenant: Tenant, username: str, name: str, roles: list[str]) -> str:
+    user, password = User(username=username), secrets.token_urlsafe(15)
+    user.set_password(password)
+    user.full_clean()
+    user.save()
+    add_member(tenant, name, roles, user=user)
+    return password

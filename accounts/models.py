@@ -1,0 +1,70 @@
+"""Projections of each tenant's own stream. Change them through `accounts.actions`, never directly."""
+
+from django.conf import settings
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+
+from ledger.models import Tenant
+
+
+class Role(models.TextChoices):
+    """The built-in roles. A policy may name any other, and a member may hold it."""
+
+    SUPERVISOR = "supervisor"
+    SUPPORT = "support"
+    ADMIN = "admin"
+    AUDITOR = "auditor"
+
+
+class Scope(models.TextChoices):
+    READ = "read", "read sessions and gates"
+    WRITE = "write", "start sessions and send input"
+    SETTLE = "settle", "settle unknown outcomes and retry escalated sessions"
+    VOUCH = "vouch", "write Facts"
+
+
+class Member(models.Model):
+    id = models.UUIDField(primary_key=True)
+    tenant = models.ForeignKey(Tenant, models.PROTECT)
+    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="member")
+    name = models.CharField(max_length=200)
+    roles = ArrayField(models.CharField(max_length=50), default=list)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def actor(self) -> str:
+        return f"member:{self.id}"
+
+
+class PublicKey(models.Model):
+    pk = models.CompositePrimaryKey("tenant_id", "key_id")
+    tenant = models.ForeignKey(Tenant, models.PROTECT, db_index=False)
+    key_id = models.CharField(max_length=32)
+    holder = models.CharField(max_length=50)
+    public = models.TextField()
+    label = models.CharField(max_length=200)
+    added_at = models.DateTimeField()
+    added_seq = models.IntegerField()
+    revoked_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return self.label
+
+
+class ApiToken(models.Model):
+    id = models.UUIDField(primary_key=True)
+    tenant = models.ForeignKey(Tenant, models.PROTECT)
+    name = models.CharField(max_length=200)
+    digest = models.CharField(max_length=64, unique=True)
+    scopes = ArrayField(models.CharField(max_length=20, choices=Scope))
+    issued_at = models.DateTimeField()
+    revoked_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def actor(self) -> str:
+        return f"token:{self.id}"

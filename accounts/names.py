@@ -1,0 +1,22 @@
+"""An event names its actor by a random id. This finds the name that people know them by."""
+
+from collections.abc import Iterable
+
+from accounts.models import ApiToken, Member
+
+_FIXED = {
+    "engine": "Stateward",
+    "governor": "The Governor",
+    "operator": "The operator",
+    "customer": "The customer",
+}
+
+
+def actor_names(tenant: object, actors: Iterable[str]) -> dict[str, str]:
+    parts = {actor: actor.partition(":") for actor in set(actors)}
+    names = {actor: _FIXED.get(sort, name) for actor, (sort, _, name) in parts.items()}
+    for wanted, model in (("member", Member), ("token", ApiToken)):
+        if ids := [name for sort, _, name in parts.values() if sort == wanted]:
+            found = model.objects.filter(tenant__id=str(tenant), id__in=ids).values_list("id", "name")
+            names |= {f"{wanted}:{identity}": name for identity, name in found}
+    return names

@@ -1,0 +1,70 @@
+"""Writes to a tenant's own stream, and keeps its projections in step."""
+
+import os
+
+from django.db import transaction
+from django.utils import timezone
+
+from accounts.models import ApiToken, Member, PublicKey
+from ledger.append import append, lock_stream
+from ledger.reading import read_events
+from ledger.rebuilding import register_rebuilder
+from stateward._codec import JsonObject
+from stateward._record import roster as kinds
+from stateward._record.events import SALT_BYTES, Event, Header, seal
+
+OPERATOR = "operator"
+"""The actor for whoever runs commands on the server."""
+
+
+@transaction.atomic
+def record(tenant: object, kind: str, body: JsonObject, actor: str = OPERATOR) -> None:
+    stream = lock_stream(str(tenant))
+    header = Header(str(tenant), stream.seq + 1, kind, actor, timezone.now(), stream.head)
+    event = seal(header, body, os.urandom(SALT_BYTES))
+    append([event])
+    _project(event)
+
+
+def _project(event: Event) -> None:
+    header, body, tenant = event.header, event.body, event.header.stream
+    match header.kind:
+        case kinds.MEMBER_ADDED:
+            member = body["member"].removeprefix("member:")
+            Member.objects.create(id=member, tenant_id=tenant, user_id=body["user"], name=body["name"])
+        case kinds.ROLES_SET:
+            Member.objects.filter(id=body["member"].removeprefix("member:")).update(roles=body["roles"])
+        case kinds.KEY_ADDED:
+            PublicKey.objects.create(
+                tenant_id=tenant,
+                key_id=body["key"],
+                holder=body["holder"],
+                public=body["public"],
+                label=body["label"],
+                added_at=header.at,
+                added_seq=header.seq,
+            )
+        case kinds.KEY_REVOKED:
+            PublicKey.objects.filter(tenant__id=tenant, key_id=body["key"]).update(revoked_at=header.at)
+        case kinds.TOKEN_ISSUED:
+            ApiToken.objects.create(
+                id=body["token"],
+                tenant_id=tenant,
+                name=body["name"],
+                digest=body["digest"],
+                scopes=body["scopes"],
+                issued_at=header.at,
+            )
+        case kinds.TOKEN_REVOKED:
+            ApiToken.objects.filter(id=body["token"]).update(revoked_at=header.at)
+
+
+def _rebuild(tenant: str) -> None:
+    for model in (Member, PublicKey, ApiToken):
+        model.objects.filter(tenant__id=tenant).delete()
+    for event in read_events(tenant):
+        _project(event)
+
+
+def register() -> None:
+    register_rebuilder("tenant", _rebuild)

@@ -1,0 +1,42 @@
+"""The API's routes for gates. A token can read them; only a person's key can sign one."""
+
+from uuid import UUID
+
+from django.shortcuts import get_object_or_404
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from accounts import api
+from approvals.models import Gate, GateStatus
+from stateward._codec import JsonObject, write_time
+
+
+def _describe(gate: Gate) -> JsonObject:
+    return {
+        "id": gate.id,
+        "session": gate.stream_id,
+        "status": gate.status,
+        "opened_at": write_time(gate.opened_at),
+        "closed_at": gate.closed_at and write_time(gate.closed_at),
+        "closed_by": gate.closed_by or None,
+        "digest": gate.digest,
+        "statement": gate.statement,
+    }
+
+
+class GateList(api.ApiView):
+    def get(self, request: Request) -> Response:
+        query = request.query_params
+        rows = everything = Gate.objects.filter(tenant=self.token.tenant)
+        status = api.query_choice(query, "status", [*GateStatus.values, "all"]) or GateStatus.OPEN
+        if status != "all":
+            rows = rows.filter(status=status)
+        if session := api.query_id(query, "session"):
+            rows = rows.filter(stream=session)
+        found, following = api.page_of(rows, everything, "opened_at", query)
+        return api.page_response([_describe(gate) for gate in found], following)
+
+
+class GateDetail(api.ApiView):
+    def get(self, request: Request, gate_id: UUID) -> Response:
+        return Response(_describe(get_object_or_404(Gate, id=gate_id, tenant=self.token.tenant)))

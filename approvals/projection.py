@@ -1,0 +1,82 @@
+"""Keeps the inbox's rows in step with the events."""
+
+from datetime import datetime
+
+from approvals.models import Gate, GateStatus
+from sessions.commits import Follower, register_follower
+from stateward._engine.decide import Change
+from stateward._engine.kinds import Kind
+from stateward._record.events import Event
+from stateward._record.signatures import REJECT
+
+_CLOSED_AS = {Kind.GATE_SUPERSEDED.value: GateStatus.SUPERSEDED, Kind.GATE_EXPIRED.value: GateStatus.EXPIRED}
+
+
+def _waiting(change: Change) -> tuple[set[str], set[str]]:
+    before, after = ({gate.id for gate in state.gates.values() if not gate.approved} for state in change[::2])
+    return before, after
+
+
+def _gate_events(change: Change) -> list[Event]:
+    return [event for event in change.events if event.header.gate and event.header.kind.startswith("gate.")]
+
+
+def _alters_gates(change: Change) -> bool:
+    before, after = _waiting(change)
+    return before != after or bool(_gate_events(change))
+
+
+def _write_gates(change: Change) -> None:
+    before, after = _waiting(change)
+    events = _gate_events(change)
+    opened = {
+        event.header.gate: _new_row(change, event)
+        for event in events
+        if event.header.kind == Kind.GATE_OPENED
+    }
+    touched = (before ^ after) | {event.header.gate for event in events}
+    rows = opened | {str(row.id): row for row in Gate.objects.filter(id__in=touched - opened.keys())}
+    for gate, row in rows.items():
+        own = [event.header for event in events if event.header.gate == gate]
+        row.signed_in += [header.seq for header in own if header.signature]
+        if gate in after:
+            row.status, row.closed_at, row.closed_by = GateStatus.OPEN, None, ""
+        elif own and own[-1].kind != Kind.GATE_OPENED:
+            last = own[-1]
+            verdict = (
+                GateStatus.REJECTED
+                if last.signature and last.signature.verdict == REJECT
+                else GateStatus.APPROVED
+            )
+            row.status, row.closed_at, row.closed_by = _CLOSED_AS.get(last.kind, verdict), last.at, last.actor
+        else:
+            row.status, row.closed_at, row.closed_by = GateStatus.WITHDRAWN, change.after.at, "engine"
+        row.save(force_insert=gate in opened, update_fields=None if gate in opened else _CHANGING)
+
+
+_CHANGING = ("status", "signed_in", "closed_at", "closed_by")
+
+
+def _new_row(change: Change, event: Event) -> Gate:
+    header = event.header
+    row = Gate(
+        id=header.gate,
+        tenant_id=change.after.tenant,
+        stream_id=header.stream,
+        text=event.body["statement"],
+        digest=header.statement,
+        opened_at=header.at,
+    )
+    row.roles, row.expires_at = (
+        row.statement["policy"]["roles"],
+        datetime.fromisoformat(row.statement["expires"]),
+    )
+    return row
+
+
+def register() -> None:
+    register_follower(
+        Follower(
+            _alters_gates, _write_gates, lambda session: Gate.objects.filter(stream__id=session).delete()
+        )
+    )

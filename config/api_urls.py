@@ -1,0 +1,9 @@
+from django.urls import include, path, re_path
+
+from accounts.api import no_such_route
+
+urlpatterns = [
+    path("", include("sessions.api_urls")),
+    path("", include("approvals.api_urls")),
+    re_path("", no_such_route),
+]

@@ -1,0 +1,27 @@
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand
+
+from accounts.setup import FIRST_TENANT, chosen_tenant
+from console import demo
+from console.processes import serve
+
+
+class Command(BaseCommand):
+    help = "Run the console with fictional people and sessions, until Ctrl-C. It needs no model key."
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        tenant = chosen_tenant(FIRST_TENANT)
+        demo.add_people(tenant)
+        if "examples" in settings.STATEWARD_WORKFLOWS:
+            demo.start_sessions(tenant)
+        serve(self._announce)
+
+    def _announce(self, url: str) -> None:
+        self.stdout.write(f"Stateward's demo is running at {url} (Ctrl-C stops it)\n\n  username    password")
+        for role in demo.PEOPLE:
+            self.stdout.write(f"  {role.value:<12}{demo.demo_password()}")
+        self.stdout.write(
+            "\nSign in as supervisor to approve what waits. The agents follow a script: no model is called."
+        )

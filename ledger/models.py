@@ -1,0 +1,77 @@
+"""The record itself. Triggers (see the migrations) refuse any change to a stored event."""
+
+from uuid import uuid4
+
+from django.db import models
+
+
+class Tenant(models.Model):
+    """Its own stream, of members, roles, keys and tokens, has the same id."""
+
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    slug = models.SlugField(unique=True)
+    name = models.CharField(max_length=200)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Stream(models.Model):
+    """The head of one hash chain. Appending is a compare-and-set on `seq`."""
+
+    id = models.UUIDField(primary_key=True)
+    tenant = models.ForeignKey(Tenant, models.PROTECT)
+    seq = models.IntegerField(default=0)
+    head = models.CharField(max_length=64, default="")
+    updated_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return f"{self.id} at {self.seq}"
+
+
+class EventPart(models.Model):
+    # No foreign key: `append` takes the id from the stream's row, and a second check would slow every step.
+    stream_id = models.UUIDField()
+    seq = models.IntegerField()
+    data = models.BinaryField()
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return f"{self.stream_id} event {self.seq}"
+
+
+class EventHeader(EventPart):
+    pk = models.CompositePrimaryKey("stream_id", "seq")
+
+
+class EventBody(EventPart):
+    pk = models.CompositePrimaryKey("stream_id", "seq")
+    salt = models.BinaryField()
+
+
+class Snapshot(models.Model):
+    """A projection: a stream's state at `seq`. Only the latest is kept."""
+
+    stream = models.OneToOneField(Stream, models.CASCADE, primary_key=True)
+    seq = models.IntegerField()
+    version = models.IntegerField()
+    size = models.IntegerField()
+    data = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"{self.stream_id} at {self.seq}"
+
+
+class OutboxMessage(models.Model):
+    """Written with the events that caused it, and deleted once it has been delivered."""
+
+    stream = models.ForeignKey(Stream, models.CASCADE)
+    topic = models.CharField(max_length=100)
+    payload = models.BinaryField()
+    attempts = models.IntegerField(default=0)
+    due_at = models.DateTimeField(db_index=True)
+
+    def __str__(self) -> str:
+        return f"{self.topic} for {self.stream_id}"

@@ -1,0 +1,66 @@
+"""Messages that must follow a commit. Each is delivered at least once, so handlers must bear repeats."""
+
+import logging
+from collections.abc import Callable
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from ledger.models import OutboxMessage
+from ledger.waking import wake
+from stateward._codec import JsonObject, dumps, loads_stored
+
+logger = logging.getLogger(__name__)
+
+DELIVER_TASK = "stateward.deliver"
+LONGEST_DELAY = timedelta(hours=1)
+_SWEEP_BATCH = 200
+
+Handler = Callable[[str, JsonObject], None]
+_handlers: dict[str, Handler] = {}
+
+
+def register_handler(topic: str, handler: Handler) -> None:
+    """`handler` gets the stream's id and the payload. If it raises, it is tried again later."""
+    _handlers[topic] = handler
+
+
+def _delay(attempts: int) -> timedelta:
+    return min(timedelta(seconds=settings.STATEWARD_LEASE_SECONDS) * 2 ** min(attempts, 20), LONGEST_DELAY)
+
+
+def enqueue(stream: str, topic: str, payload: JsonObject) -> None:
+    message = OutboxMessage.objects.create(
+        stream_id=stream, topic=topic, payload=dumps(payload), due_at=timezone.now() + _delay(0)
+    )
+    wake(DELIVER_TASK, message.pk, 0)
+
+
+def deliver(message_id: int, attempts: int) -> None:
+    """Make the attempt after `attempts`, unless a doubled wake-up has already claimed it."""
+    messages = OutboxMessage.objects.filter(pk=message_id)
+    if not messages.filter(attempts=attempts).update(
+        attempts=F("attempts") + 1, due_at=timezone.now() + _delay(attempts)
+    ):
+        return
+    if (message := messages.first()) is None:
+        return
+    try:
+        _handlers[message.topic](str(message.stream_id), loads_stored(bytes(message.payload)))
+    except Exception as error:
+        logger.warning("Delivering %s failed (%s), and will be tried again.", message, type(error).__name__)
+    else:
+        messages.delete()
+
+
+@transaction.atomic
+def wake_overdue() -> None:
+    now = timezone.now()
+    overdue = OutboxMessage.objects.filter(due_at__lte=now).select_for_update(skip_locked=True)
+    found = dict(overdue.order_by("due_at").values_list("pk", "attempts")[:_SWEEP_BATCH])
+    OutboxMessage.objects.filter(pk__in=found).update(due_at=now + _delay(0))
+    for message_id, attempts in found.items():
+        wake(DELIVER_TASK, message_id, attempts)

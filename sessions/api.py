@@ -1,0 +1,179 @@
+"""The API's routes for sessions."""
+
+from typing import Any
+from uuid import UUID
+
+from django.shortcuts import get_object_or_404
+from pydantic import BaseModel
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from accounts import api
+from accounts.models import Scope
+from ledger.reading import read_events
+from sessions import actions
+from sessions.models import Session
+from sessions.projections import reason_for_waiting
+from sessions.registry import latest_workflow, load_manifest
+from sessions.states import load_state
+from stateward._codec import JsonObject, loads_stored, write_time
+from stateward._engine import commands
+from stateward._engine.decide.calls import unknown_outcomes
+from stateward._engine.state import SessionState, Status
+from stateward._errors import BadValue
+
+
+class InputRequest(BaseModel):
+    inputs: dict[str, Any] = {}
+    facts: dict[str, Any] = {}
+
+
+class StartRequest(InputRequest):
+    workflow: str
+    subjects: list[str] = []
+    reference: str = ""
+
+
+class RetryRequest(BaseModel):
+    reason: str = ""
+
+
+class SettleRequest(RetryRequest):
+    key: str
+    outcome: commands.Outcome
+    result: Any = None
+
+
+def describe_state(state: SessionState) -> JsonObject:
+    manifest = state.manifest
+    return {
+        "id": state.id,
+        "workflow": manifest.name,
+        "manifest": manifest.digest,
+        "version": state.seq,
+        "hash": state.head,
+        "status": state.status,
+        "reason": reason_for_waiting(state),
+        "nodes": [branch.node for branch in state.branches.values()],
+        "state": {
+            slot: {
+                "kind": manifest.slots[slot].kind,
+                "value": cell.value,
+                "status": cell.status,
+                "source": cell.source,
+                "at": write_time(cell.at),
+                "seq": cell.seq,
+            }
+            for slot, cell in state.cells.items()
+        },
+        "spent": {"steps": state.steps, "turns": state.turns, "tokens": state.tokens, "money": state.money},
+        "gates": [gate.id for gate in state.gates.values() if not gate.approved],
+        "unknown_outcomes": [
+            {"key": key, "tool": branch.calls[0].name, "args": branch.calls[0].intent}
+            for key, branch in unknown_outcomes(state).items()
+        ],
+    }
+
+
+def _state_response(state: SessionState, status: int = 200) -> Response:
+    return Response(describe_state(state), status, headers={"ETag": f'"{state.seq}"'})
+
+
+class _SessionView(api.ApiView):
+    def session(self, session_id: UUID) -> Session:
+        return get_object_or_404(
+            Session.objects.select_related("stream"), pk=session_id, tenant=self.token.tenant
+        )
+
+    def values(self, asked: InputRequest) -> dict[str, Any]:
+        if asked.facts:
+            api.require_scope(self.token, Scope.VOUCH)
+        key = self.request.headers.get("Idempotency-Key")
+        return {"actor": self.token.actor, "inputs": asked.inputs, "facts": asked.facts, "key": key}
+
+
+class SessionList(_SessionView):
+    def get(self, request: Request) -> Response:
+        query = request.query_params
+        rows = everything = Session.objects.filter(tenant=self.token.tenant)
+        if status := api.query_choice(query, "status", [status.value for status in Status]):
+            rows = rows.filter(status=status)
+        found, following = api.page_of(rows, everything, "started_at", query)
+        fields = ("workflow", "reference", "status", "reason", "late_results")
+        items = [
+            {
+                "id": row.pk,
+                **{name: getattr(row, name) for name in fields},
+                "started_at": write_time(row.started_at),
+            }
+            for row in found
+        ]
+        return api.page_response(items, following)
+
+    def post(self, request: Request) -> Response:
+        asked = api.read_shape(StartRequest, request.data)
+        state, repeated = actions.start_session(
+            self.token.tenant_id,
+            latest_workflow(asked.workflow),
+            subjects=asked.subjects,
+            reference=asked.reference,
+            **self.values(asked),
+        )
+        response = _state_response(state, 200 if repeated else 201)
+        response["Location"] = f"/api/v1/sessions/{state.id}"
+        return response
+
+
+class SessionDetail(_SessionView):
+    def get(self, request: Request, session_id: UUID) -> Response:
+        session = self.session(session_id)
+        latest = session.stream.seq
+        at = api.query_number(request.query_params, "at", latest, least=1, most=latest)
+        return _state_response(load_state(str(session_id), at, load_manifest(session.manifest)))
+
+
+class SessionEvents(_SessionView):
+    def get(self, request: Request, session_id: UUID) -> Response:
+        latest = self.session(session_id).stream.seq
+        after = api.query_number(request.query_params, "after", 0)
+        until = min(after + api.page_size(request.query_params), latest)
+        items = [
+            {"hash": event.hash, "header": loads_stored(event.stored.header), "body": event.body}
+            for event in read_events(str(session_id), after, until)
+        ]
+        return api.page_response(items, until if until < latest else None)
+
+
+class SessionInputs(_SessionView):
+    def post(self, request: Request, session_id: UUID) -> Response:
+        session = self.session(session_id)
+        values = self.values(api.read_shape(InputRequest, request.data))
+        return _state_response(
+            actions.send_input(session, expected_version=_if_match(request), **values).state
+        )
+
+
+def _if_match(request: Request) -> int | None:
+    wanted = request.headers.get("If-Match", "*").removeprefix("W/").strip('" ')
+    try:
+        return None if wanted == "*" else int(wanted)
+    except ValueError:
+        raise BadValue("If-Match must be the session's version, as its ETag gives it.") from None
+
+
+class SessionSettle(_SessionView):
+    write_scope = Scope.SETTLE
+
+    def post(self, request: Request, session_id: UUID) -> Response:
+        session, asked = self.session(session_id), api.read_shape(SettleRequest, request.data)
+        if asked.outcome == "happened" and actions.writes_a_fact(session, asked.key):
+            api.require_scope(self.token, Scope.VOUCH)
+        return _state_response(actions.settle_effect(session, actor=self.token.actor, **dict(asked)))
+
+
+class SessionRetry(_SessionView):
+    write_scope = Scope.SETTLE
+
+    def post(self, request: Request, session_id: UUID) -> Response:
+        session, asked = self.session(session_id), api.read_shape(RetryRequest, request.data or {})
+        return _state_response(actions.retry_session(session, actor=self.token.actor, reason=asked.reason))

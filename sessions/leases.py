@@ -1,0 +1,91 @@
+"""Who may work on a branch. Each new lease raises the fence, which shuts the last holder out of the ledger.
+
+Leases run on the database's clock, so workers' clocks need not agree.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from django.conf import settings
+from django.db import connection
+from django.utils import timezone
+
+from ledger.append import Guard
+from ledger.waking import wake
+from sessions.models import Work
+from sessions.work import RUN_TASK
+
+_TAKE = """
+UPDATE agent_sessions_work work
+SET lease_until = now() + make_interval(secs => %(seconds)s), fence = fence + 1, attempts = attempts + 1,
+    woken_at = NULL
+FROM ledger_stream stream
+WHERE work.stream_id = %(session)s AND branch = %(branch)s AND stream.id = work.stream_id
+    AND due_at <= %(now)s AND (lease_until IS NULL OR lease_until < now())
+RETURNING work.id, fence, attempts, stream.tenant_id::text
+"""
+# Skips a row that is being committed to, so that one slow transaction cannot starve every other lease.
+_RENEW = """
+UPDATE agent_sessions_work SET lease_until = now() + make_interval(secs => %(seconds)s)
+WHERE id IN (
+    SELECT id FROM agent_sessions_work
+    WHERE (id, fence) IN (SELECT * FROM unnest(%(rows)s::bigint[], %(fences)s::bigint[]))
+        AND lease_until IS NOT NULL
+    FOR UPDATE SKIP LOCKED
+)
+"""
+_RELEASE = """
+UPDATE agent_sessions_work
+SET lease_until = NULL, attempts = 0, woken_at = CASE WHEN due_at <= %(now)s THEN %(now)s END
+WHERE id = %(row)s AND fence = %(fence)s
+RETURNING woken_at, manifest
+"""
+_STILL_HELD = "EXISTS (SELECT FROM agent_sessions_work WHERE id = %(work)s AND fence = %(fence)s)"
+
+
+@dataclass(frozen=True)
+class Lease:
+    session: str
+    branch: str
+    row: int
+    fence: int
+    attempts: int
+    """More than one means that the last holder vanished without letting go."""
+    tenant: str
+
+    @cached_property
+    def guard(self) -> Guard:
+        return Guard(_STILL_HELD, {"work": self.row, "fence": self.fence})
+
+    def is_held(self) -> bool:
+        return Work.objects.filter(pk=self.row, fence=self.fence).exists()
+
+
+def take_lease(session: str, branch: str) -> Lease | None:
+    wanted: dict[str, Any] = {
+        "session": session,
+        "branch": branch,
+        "now": timezone.now(),
+        "seconds": settings.STATEWARD_LEASE_SECONDS,
+    }
+    with connection.cursor() as cursor:
+        cursor.execute(_TAKE, wanted)
+        row = cursor.fetchone()
+    return Lease(session, branch, *row) if row else None
+
+
+def renew_leases(leases: Collection[Lease]) -> None:
+    held = {"rows": [lease.row for lease in leases], "fences": [lease.fence for lease in leases]}
+    with connection.cursor() as cursor:
+        cursor.execute(_RENEW, held | {"seconds": settings.STATEWARD_LEASE_SECONDS})
+
+
+def release_lease(lease: Lease) -> None:
+    """A wake-up that came while the lease was held found nothing to take, so work still due is woken again."""
+    with connection.cursor() as cursor:
+        cursor.execute(_RELEASE, {"row": lease.row, "fence": lease.fence, "now": timezone.now()})
+        woken_at, manifest = cursor.fetchone() or (None, "")
+    if woken_at:
+        wake(RUN_TASK, lease.session, lease.branch, manifest)

@@ -1,0 +1,88 @@
+"""Manifests, and the projections of each session's stream."""
+
+from django.db import models
+
+from ledger.models import Stream, Tenant
+from stateward._engine.state import Status
+
+STATUS_CHOICES = [(status.value, status.replace("_", " ").capitalize()) for status in Status]
+
+
+class StoredManifest(models.Model):
+    """Part of the record: triggers refuse any change to it."""
+
+    digest = models.CharField(max_length=64, primary_key=True)
+    data = models.BinaryField()
+
+    def __str__(self) -> str:
+        return self.digest
+
+
+class Session(models.Model):
+    stream = models.OneToOneField(Stream, models.CASCADE, primary_key=True, related_name="session")
+    tenant = models.ForeignKey(Tenant, models.PROTECT, db_index=False)
+    manifest = models.CharField(max_length=64)
+    workflow = models.CharField(max_length=50)
+    reference = models.CharField(max_length=200)
+    parent = models.UUIDField(null=True)
+    status = models.CharField(max_length=30, choices=STATUS_CHOICES)
+    reason = models.TextField(help_text="Why it waits or is escalated, in words.")
+    late_results = models.IntegerField(default=0)
+    started_at = models.DateTimeField()
+
+    class Meta:
+        indexes = (
+            models.Index(fields=["tenant", "started_at"]),
+            models.Index(fields=["tenant", "status", "started_at"]),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.workflow} {self.pk}"
+
+
+class Subject(models.Model):
+    """Whose personal data a session holds."""
+
+    pk = models.CompositePrimaryKey("stream_id", "subject")
+    stream = models.ForeignKey(Stream, models.CASCADE, db_index=False)
+    subject = models.CharField(max_length=200, db_index=True)
+
+    def __str__(self) -> str:
+        return self.subject
+
+
+class RequestKey(models.Model):
+    """An idempotency key that has been used. `scope` is the tenant for a start, and otherwise the session."""
+
+    pk = models.CompositePrimaryKey("scope", "key")
+    scope = models.UUIDField()
+    key = models.CharField(max_length=200)
+    stream = models.ForeignKey(Stream, models.CASCADE)
+    fingerprint = models.CharField(max_length=64)
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class Work(models.Model):
+    """When a branch next needs a worker, and which worker has it now."""
+
+    stream = models.ForeignKey(Stream, models.CASCADE, db_index=False)
+    branch = models.CharField(max_length=200)
+    manifest = models.CharField(max_length=64)
+    due_at = models.DateTimeField(null=True)
+    woken_at = models.DateTimeField(null=True)
+    lease_until = models.DateTimeField(null=True)
+    fence = models.BigIntegerField(default=0)
+    attempts = models.IntegerField(default=0)
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=["stream", "branch"], name="one_work_row_for_a_branch"),
+        )
+        indexes = (
+            models.Index(fields=["due_at"], condition=models.Q(due_at__isnull=False), name="work_due"),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.stream_id} {self.branch}"

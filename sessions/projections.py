@@ -1,0 +1,103 @@
+"""The rows derived from a session's events, and how all of them are rebuilt."""
+
+from django.db.models import F
+
+from ledger.models import Snapshot
+from ledger.reading import read_events
+from ledger.rebuilding import register_rebuilder
+from sessions import work
+from sessions.commits import Follower, followers, register_follower
+from sessions.models import RequestKey, Session, Subject, Work
+from sessions.states import manifest_of, save_snapshot, save_snapshot_if_due
+from stateward._codec import visible
+from stateward._engine.apply import apply
+from stateward._engine.decide import Change
+from stateward._engine.due import need
+from stateward._engine.kinds import Kind
+from stateward._engine.state import SessionState, Status
+
+
+def reason_for_waiting(state: SessionState) -> str:
+    if state.status == Status.RUNNING or state.ended:
+        return ""
+    branches = state.branches.values()
+    if halt := next((branch.halt for branch in branches if branch.halt), None):
+        return visible(halt.reason)
+    if gate := next((gate for gate in state.gates.values() if not gate.approved), None):
+        return f"Waiting for a signature from: {' or '.join(gate.policy.roles)}."
+    listener = next((branch.node for branch in branches if need(state, branch) == "input"), "The session")
+    return f"{listener} is waiting for the customer."
+
+
+def _summary(state: SessionState) -> dict[str, str]:
+    return {"status": str(state.status), "reason": reason_for_waiting(state)}
+
+
+def _alters_session_rows(change: Change) -> bool:
+    return _summary(change.before) != _summary(change.after) or any(
+        "request" in event.body or event.header.kind == Kind.EFFECT_LATE for event in change.events
+    )
+
+
+def _write_session_rows(change: Change) -> None:
+    state = change.after
+    row = Session.objects.filter(stream__id=state.id)
+    for header, body, *_ in change.events:
+        starting = header.kind == Kind.SESSION_STARTED
+        if starting:
+            Session.objects.create(
+                stream_id=state.id,
+                tenant_id=state.tenant,
+                manifest=header.manifest,
+                workflow=state.manifest.name,
+                reference=body["reference"],
+                parent=header.parent or None,
+                started_at=header.at,
+                **_summary(state),
+            )
+            Subject.objects.bulk_create(
+                Subject(stream_id=state.id, subject=name) for name in body["subjects"]
+            )
+        if request := body.get("request"):
+            RequestKey.objects.create(
+                scope=state.tenant if starting else state.id, stream_id=state.id, **request
+            )
+        if header.kind == Kind.EFFECT_LATE:
+            row.update(late_results=F("late_results") + 1)
+    if change.before.seq:
+        row.update(**_summary(state))
+
+
+def _clear_session_rows(session: str) -> None:
+    for model in (Session, Subject, RequestKey):
+        model.objects.filter(stream__id=session).delete()
+
+
+def _rebuild(session: str) -> None:
+    projections = [follower for follower in followers if follower.clear]
+    for projection in projections:
+        if projection.clear:
+            projection.clear(session)
+    snapshots = Snapshot.objects.filter(stream__id=session)
+    snapshot_at = snapshots.values_list("seq", flat=True).first()
+    snapshots.delete()
+    state = SessionState(session, manifest_of(session))
+    for event in read_events(session):
+        change = Change(state, [event], apply(state, event))
+        for projection in projections:
+            if projection.wants(change):
+                projection.write(change)
+        state = change.after
+        if state.seq == snapshot_at:
+            save_snapshot(state)
+    if snapshot_at is None:
+        save_snapshot_if_due(state)
+    # Work rows are corrected in place, since a running worker may hold a lease on one.
+    work.schedule(
+        state, {*state.branches, *Work.objects.filter(stream__id=session).values_list("branch", flat=True)}
+    )
+
+
+def register() -> None:
+    register_follower(Follower(_alters_session_rows, _write_session_rows, _clear_session_rows))
+    register_rebuilder("session", _rebuild)

@@ -1,0 +1,88 @@
+"""The workflows that this process can run, and the manifests that sessions pin."""
+
+import pkgutil
+import traceback
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache
+from importlib import import_module
+from types import ModuleType
+
+from django.conf import settings
+from django.core.management import CommandError
+
+from sessions.models import StoredManifest
+from stateward import RuleViolation, Workflow, WorkflowError
+from stateward._manifest import Manifest
+from stateward._manifest_checks import suggest
+
+_finders: list[Callable[[str], Workflow | None]] = []
+
+
+def register_finder(finder: Callable[[str], Workflow | None]) -> None:
+    """For workflows that are built at run time: `finder` gets a manifest's digest."""
+    _finders.append(finder)
+
+
+@cache
+def configured_workflows() -> dict[str, Workflow]:
+    """By digest, every Workflow at the top level of the modules and packages in STATEWARD_WORKFLOWS."""
+    found: dict[tuple[str, int], Workflow] = {}
+    for name in settings.STATEWARD_WORKFLOWS:
+        workflows = [
+            each for module in _modules(name) for each in vars(module).values() if isinstance(each, Workflow)
+        ]
+        if not workflows:
+            raise CommandError(
+                f"{name}, in STATEWARD_WORKFLOWS, has no Workflow at its top level.", returncode=2
+            )
+        for workflow in workflows:
+            if found.setdefault((workflow.name, workflow.version), workflow) is not workflow:
+                raise CommandError(
+                    f"Two workflows are both {workflow.name!r}, version {workflow.version}. Rename one.",
+                    returncode=2,
+                )
+    return {workflow.digest: workflow for workflow in found.values()}
+
+
+def _modules(name: str) -> Iterator[ModuleType]:
+    try:
+        module = import_module(name)
+    except WorkflowError as error:
+        raise CommandError(f"Cannot load {name}. {error}", returncode=2) from None
+    except Exception as error:
+        missing = isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}.")
+        why = (
+            "There is no such module in this folder or environment."
+            if missing
+            else f"\n{traceback.format_exc(-3)}"
+        )
+        raise CommandError(f"Cannot load {name}, named in STATEWARD_WORKFLOWS. {why}", returncode=2) from None
+    yield module
+    for child in pkgutil.iter_modules(getattr(module, "__path__", [])):
+        if not child.name.startswith(("_", "test", "conftest")):
+            yield from _modules(f"{name}.{child.name}")
+
+
+def latest_workflow(name: str) -> Workflow:
+    workflows = configured_workflows().values()
+    if versions := [workflow for workflow in workflows if workflow.name == name]:
+        return max(versions, key=lambda workflow: workflow.version)
+    known = {workflow.name for workflow in workflows}
+    raise RuleViolation("unknown_workflow", f"There is no workflow {name[:60]!r}. {suggest(name, known)}")
+
+
+def find_workflow(digest: str) -> Workflow | None:
+    """The code for a manifest, if this process has it."""
+    return configured_workflows().get(digest) or next(filter(None, (find(digest) for find in _finders)), None)
+
+
+def store_manifest(manifest: Manifest) -> None:
+    if not StoredManifest.objects.filter(digest=manifest.digest).exists():
+        StoredManifest.objects.bulk_create(
+            [StoredManifest(manifest.digest, manifest.data)], ignore_conflicts=True
+        )
+
+
+@lru_cache(maxsize=256)
+def load_manifest(digest: str) -> Manifest:
+    return Manifest.load(bytes(StoredManifest.objects.get(digest=digest).data))

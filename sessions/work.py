@@ -1,0 +1,79 @@
+"""Keeps the work rows equal to what the engine says is due, and wakes workers for them."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Q
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from ledger.waking import wake
+from sessions.models import Work
+from sessions.registry import find_workflow
+from stateward._engine.decide import Change
+from stateward._engine.due import due
+from stateward._engine.state import SessionState
+
+RUN_TASK = "stateward.run"
+_SWEEP_BATCH = 500
+
+
+def moved_branches(change: Change) -> list[str]:
+    """The branches whose work row must change."""
+    before, after = due(change.before), due(change.after)
+    closed = change.before.branches.keys() - change.after.branches.keys()
+    return sorted(
+        closed | {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
+    )
+
+
+def schedule(state: SessionState, branches: Iterable[str], held: str | None = None) -> None:
+    """`held` is the branch whose worker is making this commit, and so needs no waking."""
+    times, now, digest = due(state), timezone.now(), state.manifest.digest
+    rows, closed = [], []
+    for name in branches:
+        if name not in state.branches:
+            closed.append(name)
+            continue
+        due_at = max(times[name], state.at) if name in times else None
+        woken = name in times and times[name] <= now and name != held
+        rows.append(
+            Work(
+                stream_id=state.id,
+                branch=name,
+                manifest=digest,
+                due_at=due_at,
+                woken_at=now if woken else None,
+            )
+        )
+        if woken:
+            wake(RUN_TASK, state.id, name, digest)
+    Work.objects.bulk_create(
+        rows, update_conflicts=True, unique_fields=["stream", "branch"], update_fields=["due_at", "woken_at"]
+    )
+    if closed:
+        Work.objects.filter(stream__id=state.id, branch__in=closed).delete()
+
+
+def unattended(now: datetime) -> Q:
+    return Q(due_at__lte=now) & (Q(lease_until=None) | Q(lease_until__lt=Now()))
+
+
+def wake_overdue() -> None:
+    """Fire timers, and find the work whose message or worker was lost."""
+    now = timezone.now()
+    given_up_on = now - timedelta(seconds=settings.STATEWARD_LEASE_SECONDS / 2)
+    overdue = Work.objects.filter(unattended(now), Q(woken_at=None) | Q(woken_at__lt=given_up_on))
+    runnable = [
+        digest for digest in overdue.values_list("manifest", flat=True).distinct() if find_workflow(digest)
+    ]
+    if not runnable:
+        return
+    with transaction.atomic():
+        mine = overdue.filter(manifest__in=runnable).select_for_update(skip_locked=True)
+        rows = list(mine.order_by("due_at")[:_SWEEP_BATCH])
+        Work.objects.filter(pk__in=[row.pk for row in rows]).update(woken_at=now)
+        for row in rows:
+            wake(RUN_TASK, str(row.stream_id), row.branch, row.manifest)

@@ -1,0 +1,31 @@
+"""Runs the worker's own code in the test's process, so that a test decides when each step happens."""
+
+from django.utils import timezone
+
+from agents.driver import run_branch
+from ledger.reading import read_events
+from sessions.models import Session, Work
+from sessions.registry import register_finder
+from sessions.work import unattended
+
+_workflows = {}
+register_finder(_workflows.get)
+
+
+def known(workflow):
+    """Let this process's worker code run a workflow that a test has just built."""
+    _workflows[workflow.digest] = workflow
+    return workflow
+
+
+def run_to_rest(session_id):
+    for _ in range(1000):
+        work = Work.objects.filter(unattended(timezone.now()), stream=session_id).order_by("pk").first()
+        if work is None:
+            return Session.objects.get(pk=session_id)
+        run_branch(str(session_id), work.branch, work.manifest)
+    raise AssertionError("The session never came to rest.")
+
+
+def kinds_of(session):
+    return [event.header.kind for event in read_events(str(session.pk))]
