@@ -88,7 +88,9 @@ def plain(value: object, where: str = "the value", _depth: int = 0) -> Json:
     if _depth >= limits.NESTING:
         raise _too_deep(where)
     if isinstance(value, Mapping):
-        keys = (str(plain(key, where, _depth)) for key in value)
+        keys = [str(plain(key, where, _depth)) for key in value]
+        if len(set(keys)) < len(keys):
+            raise BadValue(f"{where} has two keys that are the same as text.")
         return {
             key: plain(item, f"{where}.{key[:40]}", _depth + 1)
             for key, item in zip(keys, value.values(), strict=True)
@@ -156,6 +158,21 @@ def text_within(value: object, limit: int, where: str) -> str:
     if len(value) > limit:
         raise BadValue(f"{where} has {len(value):,} characters, and the limit is {limit:,}.")
     return _plain_text(value, where)
+
+
+def label(value: object, where: str) -> str:
+    """A short name or id, fit for a database column and a line of a page."""
+    text = text_within(value, limits.LABEL_CHARACTERS, where)
+    if not text.isprintable():
+        raise BadValue(f"{where} holds a character that cannot be printed.")
+    return text
+
+
+def visible(text: str) -> str:
+    """Spell out the characters that a reader would not see, or that a text column cannot hold."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() or each in "\n\t" else f"⟨U+{ord(each):04X}⟩" for each in text)
 
 
 def printable(text: str) -> str:

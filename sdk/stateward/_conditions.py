@@ -4,7 +4,7 @@ import ast
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal
+from decimal import Decimal, localcontext
 from functools import lru_cache
 from typing import Any
 
@@ -128,7 +128,9 @@ class Condition:
     def holds(self, names: Mapping[str, Json]) -> bool | None:
         """True, False, or None where it cannot be worked out. Callers take None as the safe answer."""
         try:
-            return _truth(_evaluate(self._tree, names))
+            # The default of 28 digits would round an amount that is just over a limit down to it.
+            with localcontext(prec=4 * limits.DECIMAL_DIGITS):
+                return _truth(_evaluate(self._tree, names))
         except (_Unknown, BadValue, ArithmeticError, LookupError, TypeError, ValueError):
             return None
 
@@ -166,7 +168,8 @@ def _evaluate(node: ast.AST, names: Mapping[str, Json]) -> Json:
         case ast.UnaryOp(op=ast.Not(), operand=operand):
             return not _truth(_evaluate(operand, names))
         case ast.UnaryOp(operand=operand):
-            return plain(-_number(_evaluate(operand, names)))
+            value = _evaluate(operand, names)
+            return -value if type(value) is int else -_number(value)  # an index must stay an int
         case ast.BoolOp(op=joiner, values=parts):
             truths = (_truth(_evaluate(part, names)) for part in parts)
             return all(truths) if isinstance(joiner, ast.And) else any(truths)

@@ -104,7 +104,11 @@ class Checker:
 
     def check(self, value: Json, where: str) -> None:
         check_size(value, where)
-        if (error := best_match(self._validator.iter_errors(value))) is not None:
+        try:
+            error = best_match(self._validator.iter_errors(value))
+        except ArithmeticError:
+            raise BadValue(f"{where} holds a number too large to check against multipleOf.") from None
+        if error is not None:
             raise BadValue(f"{where}{error.json_path[1:]}: {shorten(error.message, 300)}")
 
 
@@ -118,6 +122,9 @@ def to_typed(adapter: TypeAdapter[Any], value: object, where: str) -> Any:
             for problem in error.errors()[:5]
         )
         raise BadValue(shorten("; ".join(problems))) from None
+    except Exception as error:
+        # pydantic passes on a validator's own crash, and a model's odd value must not kill a worker.
+        raise BadValue(shorten(f"{where}: a validator raised {type(error).__name__}: {error}")) from None
 
 
 def _allows_extra(adapter: TypeAdapter[Any]) -> bool:

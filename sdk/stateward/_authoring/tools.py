@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeVar, get_type_hints, overload
 
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, create_model
+from pydantic.fields import FieldInfo
 
 from stateward._authoring.policy import Policy, compile_policy
-from stateward._authoring.slots import Fact, Log, Slot, slot_name, value_to_use
+from stateward._authoring.slots import Fact, Keyed, Log, Slot, slot_name, value_to_use
 from stateward._codec import JsonObject, plain, same
 from stateward._errors import BadValue, WorkflowError
 from stateward._manifest import Effect
@@ -107,6 +108,15 @@ def tool(
     name: str | None = None,
 ) -> _Decorator[T]: ...
 @overload
+def tool(  # type: ignore[overload-overlap]  # a Keyed slot is written with a plain mapping
+    *,
+    effect: Effect,
+    writes: Fact[Keyed[T]],
+    gate: Policy | None = None,
+    evidence: Sequence[Slot[Any]] = (),
+    name: str | None = None,
+) -> _Decorator[Mapping[str, T]]: ...
+@overload
 def tool(
     *,
     effect: Effect,
@@ -171,6 +181,10 @@ def _read_signature(
             raise WorkflowError(f"{where} needs a type for its parameter {name!r}.")
         elif hints[name] is EffectKey:
             key_parameter = name
+        elif isinstance(parameter.default, FieldInfo):
+            raise WorkflowError(
+                f"{where} gives {name!r} a Field as its default. Write Annotated[type, Field(...)]."
+            )
         else:
             default = ... if parameter.default is parameter.empty else parameter.default
             # Aliases let a parameter have a name that pydantic keeps for itself, such as `schema`.

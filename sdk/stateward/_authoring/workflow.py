@@ -8,7 +8,7 @@ from stateward._authoring.policy import Budget, Policy, compile_budget, compile_
 from stateward._authoring.slots import State, value_to_store
 from stateward._authoring.tools import Tool, compile_tool
 from stateward._codec import Json, JsonObject, check_size, loads_stored, plain
-from stateward._errors import WorkflowError
+from stateward._errors import BadValue, WorkflowError
 from stateward._manifest import MESSAGE_SLOT, Manifest
 from stateward._manifest_checks import check_manifest
 
@@ -61,7 +61,10 @@ class Workflow:
             }
         )
         # Run on the stored form, as a server or a verifier that has only those bytes does.
-        self._manifest = Manifest.load(built.data)
+        try:
+            self._manifest = Manifest.load(built.data)
+        except BadValue as error:
+            raise WorkflowError(f"Workflow {name!r}: {error.reason}") from None
         check_manifest(self._manifest)
 
     @property

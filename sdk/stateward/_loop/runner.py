@@ -86,8 +86,10 @@ class Runner:
             self._fail(branch, error)
             return
         text, calls, fault = read_reply(self.workflow, agent, reply)
-        spent_in = reply.input_tokens or prompt.tokens
-        spent_out = reply.output_tokens or min(estimate_tokens(text + as_text(calls)), budget.reply_tokens)
+        spent_in = max(reply.input_tokens or 0, 0) or prompt.tokens
+        spent_out = max(reply.output_tokens or 0, 0) or min(
+            estimate_tokens(text + as_text(calls)), budget.reply_tokens
+        )
         money = model.cost(spent_in, spent_out) or Decimal(0)
         asked = current.reservation.seq
         self.store.submit(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from stateward._errors import require
 from stateward._record.events import Event, Header, check_link
-from stateward._record.signatures import GOVERNOR, check_signature
+from stateward._record.signatures import GOVERNOR, check_signature, key_id
 
 TENANT_CREATED = "tenant.created"
 MEMBER_ADDED = "member.added"
@@ -41,9 +41,12 @@ class Roster:
             self.roles.setdefault(body["member"], []).append((header.seq, body["roles"]))
         elif header.kind == KEY_ADDED:
             require(body["key"] not in self.keys, "tampered", "The key was added twice.")
+            # An auditor compares key ids, so a forger must not give their own key a trusted one.
+            require(body["key"] == key_id(body["public"]), "tampered", "The key's id is not its own.")
             self.keys[body["key"]] = HeldKey(body["holder"], body["public"], header.seq)
         elif header.kind == KEY_REVOKED:
-            self.keys[body["key"]].revoked = header.seq
+            held = self.keys[body["key"]]
+            held.revoked = held.revoked or header.seq
 
     def public_key(self, key: str, holder: str, position: int) -> str:
         held = self.keys.get(key)

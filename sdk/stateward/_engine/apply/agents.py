@@ -2,12 +2,12 @@
 
 from decimal import Decimal
 
-from stateward._codec import JsonObject
+from stateward._codec import JsonObject, same
 from stateward._engine.apply.moves import check_kind, end_call, enter, next_call, working_branch, write
 from stateward._engine.due import need
 from stateward._engine.state import LONG_AGO, Branch, Call, Reservation, SessionState, Turn
 from stateward._errors import RuleViolation, require
-from stateward._manifest import FINISH, HANDOFF_PREFIX, PROPOSE, AgentSpec
+from stateward._manifest import FINISH, HANDOFF_PREFIX, MESSAGE_SLOT, PROPOSE, AgentSpec
 from stateward._record.events import Header
 
 
@@ -29,10 +29,15 @@ def overspend(state: SessionState, tokens: int, money: Decimal) -> tuple[str, st
     return None
 
 
+def _check_cost(tokens: int, money: Decimal) -> None:
+    require(tokens >= 0 and money >= 0, "budget", "A model call cannot cost less than nothing.")
+
+
 def model_asked(state: SessionState, header: Header, body: JsonObject) -> None:
     branch = working_branch(state, header)
     require(need(state, branch) == "model" and not branch.reservation, "stale", "No model call is due here.")
     tokens, money = body["tokens"], Decimal(body["money"])
+    _check_cost(tokens, money)
     if broken := overspend(state, tokens, money):
         raise RuleViolation("budget", broken[1])
     state.turns, state.tokens, state.money = state.turns + 1, state.tokens + tokens, state.money + money
@@ -44,6 +49,7 @@ def charge(state: SessionState, branch: Branch, tokens: int, money: Decimal) -> 
     """Replace a reservation by what the call really cost."""
     if (reserved := branch.reservation) is None:
         raise RuleViolation("stale", "No model call is in flight here.")
+    _check_cost(tokens, money)
     state.tokens += tokens - reserved.tokens
     state.money += money - reserved.money
     branch.reservation = None
@@ -104,9 +110,12 @@ def check_may_propose(state: SessionState, branch: Branch, agent: AgentSpec, slo
 def _propose(state: SessionState, header: Header, body: JsonObject, call: str) -> tuple[Branch, AgentSpec]:
     branch, agent = _acting_agent(state, header)
     require(next_call(branch).name == call, "stale", "The model did not ask for this.")
-    for slot, value in body.get("values", {}).items():
+    values = body.get("values", {})
+    for slot, value in values.items():
         check_may_propose(state, branch, agent, slot)
         write(state, header, slot, value, "proposal")
+    asked = {slot: value for slot, value in branch.calls[0].args.items() if slot != MESSAGE_SLOT}
+    require(same(values, asked), "arguments", "The values are not those that the model gave.")
     return branch, agent
 
 
@@ -126,5 +135,7 @@ def finished(state: SessionState, header: Header, body: JsonObject) -> None:
     if agent.then is None:
         raise RuleViolation("no_edge", f"{branch.node} cannot finish. It leaves by a handoff.")
     if body.get("said"):
+        # Answering drops the messages, and an unread one must still hold the next gate.
+        require(not state.unheard, "wait", "The customer has written again. Read that first.")
         state.unanswered = ()
     enter(state, branch, agent.then)

@@ -46,8 +46,10 @@ def effect_started(state: SessionState, header: Header, body: JsonObject) -> Non
     require(same(body["args"], exact_arguments(state, call)), "arguments", "The arguments were changed.")
     if call.intent is None:
         require(not missing_reads(state, tool), "missing", "The tool reads a slot that is empty.")
-        if tool.gate or state.manifest.decision_spent_by(tool):
-            spend(state, header, call, body["args"])
+    if call.intent is None and (tool.gate or state.manifest.decision_spent_by(tool)):
+        spend(state, header, call, body["args"])
+    else:
+        require(not header.gate, "no_gate", "The header names a Decision that the event does not spend.")
     update_call(branch, replace(call, intent=body["args"], in_flight=True))
 
 

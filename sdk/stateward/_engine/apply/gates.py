@@ -92,7 +92,7 @@ def check_ballot(header: Header, note: str) -> Signature:
     return signature
 
 
-def _check_still_valid(state: SessionState, gate: OpenGate) -> None:
+def check_still_valid(state: SessionState, gate: OpenGate) -> None:
     require(state.at < gate.expires, "expired", "The gate has expired.")
     require(
         not outdated_evidence(state, gate), "superseded", "The evidence has changed since the gate opened."
@@ -101,7 +101,7 @@ def _check_still_valid(state: SessionState, gate: OpenGate) -> None:
 
 def signed(state: SessionState, header: Header, body: JsonObject) -> None:
     gate = open_gate(state, header.gate)
-    _check_still_valid(state, gate)
+    check_still_valid(state, gate)
     require(header.statement == gate.statement, "bad_signature", "The signature is over another statement.")
     require(
         body["seen"] == gate.seen,
@@ -222,7 +222,7 @@ def spend(state: SessionState, header: Header, call: Call, args: JsonObject) -> 
     gate = gate_for(state, call)
     if gate is None or not gate.approved or header.gate != gate.id:
         raise RuleViolation("no_decision", f"{call.name} needs a signed Decision of its own, and has none.")
-    _check_still_valid(state, gate)
+    check_still_valid(state, gate)
     allowed, *rest = gate.calls
     exact = allowed["tool"] == call.name and same(allowed["args"], args)
     require(exact, "arguments", "The arguments are not those that were signed.")

@@ -40,15 +40,20 @@ def write(
         value = [*held, value] if shape == "log" else held | value
         if len(value) > limits.ENTRIES_IN_A_SLOT:
             raise BadValue(f"{slot} is full: a slot holds {limits.ENTRIES_IN_A_SLOT:,} entries at most.")
-    changed = old.changed if old and same(old.value, value) else header.seq
+    changed = old.changed if old and same(state.value(slot), value) else header.seq
     state.cells[slot] = Cell(
         value, _FRESH_STATUS[kind], source or header.actor, header.at, header.seq, changed
     )
 
 
 def mark(state: SessionState, slot: str, status: str) -> None:
-    if slot in state.cells:
-        state.cells[slot] = replace(state.cells[slot], status=status)
+    if slot not in state.cells:
+        return
+    before = state.value(slot)
+    state.cells[slot] = replace(state.cells[slot], status=status)
+    # A Decision that lapses reads as empty, which is a change for any gate that cites it.
+    if state.value(slot) is not before:
+        state.cells[slot] = replace(state.cells[slot], changed=state.seq)
 
 
 def working_branch(state: SessionState, header: Header) -> Branch:

@@ -5,9 +5,9 @@ from datetime import datetime
 
 from stateward import _limits as limits
 from stateward._codec import JsonObject
-from stateward._engine.apply.gates import check_ballot
+from stateward._engine.apply.gates import check_ballot, check_still_valid
 from stateward._engine.apply.moves import admit, enter, person_acted, working_branch, write
-from stateward._engine.queries import holds, outdated_evidence
+from stateward._engine.queries import holds
 from stateward._engine.state import LONG_AGO, MAIN, OUTCOME_UNKNOWN, Branch, Halt, SessionState, Status, Turn
 from stateward._errors import RuleViolation, require
 from stateward._manifest import ENDINGS, MESSAGE_SLOT, RouteSpec
@@ -95,8 +95,9 @@ def ended(state: SessionState, header: Header, body: JsonObject) -> None:
     )
     if state.manifest.ending:
         gate = state.gates.get(header.gate)
-        signed = gate and gate.id == branch.gate and gate.approved and not outdated_evidence(state, gate)
+        signed = gate and gate.id == branch.gate and gate.approved
         require(signed, "no_decision", "This ending needs a signed Decision of its own.")
+        check_still_valid(state, state.gates[header.gate])
     else:
         statement = ending_digest(state.id, header.prev, outcome)
         by_governor = header.actor == GOVERNOR and header.signature and header.statement == statement

@@ -34,5 +34,7 @@ _HANDLERS: dict[type, Callable[[Draft, Any], None]] = {
 def decide(state: SessionState, command: commands.Command, context: Context) -> Change:
     draft = Draft(state, context)
     _HANDLERS[type(command)](draft, command)
-    advance(draft)
+    # A worker that lost its lease may append its result, and nothing else.
+    if not isinstance(command, commands.RecordLateResult):
+        advance(draft)
     return Change(state, draft.events, draft.state)

@@ -1,7 +1,7 @@
 """Commands from outside: starting a session, giving it values, and retrying it."""
 
 from stateward import _limits as limits
-from stateward._codec import JsonObject, text_within
+from stateward._codec import JsonObject, label, text_within
 from stateward._engine.apply.moves import check_kind
 from stateward._engine.commands import Escalate, Provide, Resume, Start
 from stateward._engine.decide.draft import Draft
@@ -15,8 +15,8 @@ def start(draft: Draft, command: Start) -> None:
     if len(command.subjects) > limits.SUBJECTS:
         raise BadValue(f"A session may have {limits.SUBJECTS} subjects at most.")
     about = {
-        "subjects": sorted({_label(subject, "A subject") for subject in command.subjects}),
-        "reference": _label(command.reference, "The reference"),
+        "subjects": sorted({label(subject, "A subject") for subject in command.subjects}),
+        "reference": label(command.reference, "The reference"),
     }
     draft.emit(
         Kind.SESSION_STARTED,
@@ -28,13 +28,6 @@ def start(draft: Draft, command: Start) -> None:
         parent=command.parent,
     )
     _vouch(draft, command, {})
-
-
-def _label(value: object, where: str) -> str:
-    text = text_within(value, limits.LABEL_CHARACTERS, where)
-    if not text.isprintable():
-        raise BadValue(f"{where} holds a character that cannot be printed.")
-    return text
 
 
 def provide(draft: Draft, command: Provide) -> None:
