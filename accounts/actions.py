@@ -98,5 +98,11 @@ def issue_token(tenant: Tenant, name: str, scopes: Iterable[str]) -> tuple[ApiTo
     return ApiToken.objects.get(id=token_id), secret
 
 
+def internal_token(tenant: Tenant, name: str) -> ApiToken:
+    """An identity for one of the server's own commands to act under. Nobody is given its secret."""
+    known = ApiToken.objects.filter(tenant=tenant, name=name, scopes=[], revoked_at=None).first()
+    return known or issue_token(tenant, name, [])[0]
+
+
 def revoke_token(token: ApiToken, *, by: str = OPERATOR) -> None:
     record(token.tenant_id, kinds.TOKEN_REVOKED, {"token": str(token.id)}, by)

@@ -7,8 +7,8 @@ from django.contrib.auth.models import User
 from django.core.management import CommandError
 from django.db import transaction
 
-from accounts.actions import add_member, issue_token
-from accounts.models import ApiToken, Member, Role, Scope
+from accounts.actions import add_member, internal_token
+from accounts.models import Member, Role
 from approvals.models import Gate, GateStatus
 from ledger.keyfiles import private_file
 from ledger.models import Tenant
@@ -33,7 +33,6 @@ SESSIONS: list[tuple[str, str, JsonObject]] = [
     ("refund", "Dev Specimen", {"message": "Hello, I would like a refund for a chair."}),
     ("closure", "Eve Fictional", {"account": "ACC-2001"}),
 ]
-_SHOP = "Demo shop"
 
 
 def demo_password() -> str:
@@ -69,10 +68,7 @@ def start_sessions(tenant: Tenant) -> None:
         tenant=tenant, status=GateStatus.OPEN, stream__session__workflow="refund"
     ).exists():
         return
-    shop = (
-        ApiToken.objects.filter(tenant=tenant, name=_SHOP).first()
-        or issue_token(tenant, _SHOP, [Scope.WRITE.value])[0]
-    )
+    shop = internal_token(tenant, "Demo shop")
     workflows = {workflow.name: workflow for workflow in configured_workflows().values()}
     for name, customer, inputs in SESSIONS:
         start_session(

@@ -92,6 +92,12 @@ class Children:
             if child.process.poll() is not None:
                 self._children[position] = child.successor()
 
+    def ensure_worker(self) -> None:
+        """Use the installation's worker while it has one. Otherwise start one, and keep it running."""
+        if not self.pids("worker") and not worker_is_running():
+            self.start("worker")
+        self.check()
+
     def pids(self, role: Role) -> list[int]:
         return [child.process.pid for child in self._children if child.role == role]
 

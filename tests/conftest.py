@@ -45,3 +45,13 @@ def installation(tmp_path: Path) -> Iterator[Installation]:
 @pytest.fixture
 def cast(database):
     return import_module("tests.support.cast").Cast()
+
+
+@pytest.fixture
+def worker(database, monkeypatch):
+    """A real Celery worker on the tests' database, with short leases so that it recovers quickly."""
+    monkeypatch.setenv("STATEWARD_LEASE_SECONDS", "2")
+    with import_module("console.processes").Children() as children:
+        children.start("worker")
+        children.wait_for_worker()
+        yield children

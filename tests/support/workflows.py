@@ -1,12 +1,14 @@
 """Workflows that tests start by name. They are loaded beside the examples."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
-from stateward import COMPLETED, REJECTED, Fact, Input, Policy, State, Step, Workflow, read, tool
+from stateward import COMPLETED, REJECTED, Budget, Fact, Input, Policy, State, Step, Workflow, read, tool
+from tests.support.processes import eventually
 
 
 class Awkward(BaseModel):
@@ -31,3 +33,27 @@ def repeat(given: Awkward = read(Echo.given)) -> Awkward:
 echo = Workflow(
     "echo", Echo, start="repeat", nodes=[Step("repeat", repeat, then=COMPLETED, refused=REJECTED)]
 )
+
+
+class Slow(State):
+    until_exists: Input[str]
+
+
+@tool(effect="once")
+def hang(path: str = read(Slow.until_exists)) -> None:
+    eventually(Path(path).exists, seconds=60)
+
+
+@tool(effect="once", gate=Policy(expires=timedelta(seconds=1)))
+def never_signed() -> None:
+    raise AssertionError("This must not run.")
+
+
+hanging = Workflow(
+    "hanging",
+    Slow,
+    start="hang",
+    budget=Budget(step_time=timedelta(seconds=1)),
+    nodes=[Step("hang", hang, then=COMPLETED)],
+)
+short_lived = Workflow("short_lived", Slow, start="ask", nodes=[Step("ask", never_signed, then=COMPLETED)])

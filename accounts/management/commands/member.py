@@ -29,7 +29,8 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         tenant, username = chosen_tenant(options["tenant"]), options["username"]
-        roles = [role.strip() for role in options["roles"].split(",") if role.strip()]
+        named = filter(None, map(str.strip, options["roles"].split(",")))
+        roles = [role.lower() if role.lower() in Role.values else role for role in named]
         try:
             if member := Member.objects.filter(tenant=tenant, user__username=username).first():
                 set_roles(member, roles)

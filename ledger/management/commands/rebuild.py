@@ -1,3 +1,4 @@
+from argparse import ArgumentParser
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError
@@ -11,8 +12,18 @@ from stateward import RuleViolation
 class Command(BaseCommand):
     help = "Rebuild every projection (members, sessions, gates, work, snapshots) from the events."
 
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--tenant", help="one tenant's short name (default: all of them)")
+
     def handle(self, *args: Any, **options: Any) -> None:
-        streams = [str(stream) for stream in Stream.objects.values_list("id", flat=True)]
+        chosen = (
+            Stream.objects.filter(tenant__slug=options["tenant"])
+            if options["tenant"]
+            else Stream.objects.all()
+        )
+        streams = [str(stream) for stream in chosen.values_list("id", flat=True)]
+        if not streams:
+            raise CommandError(f"There is no tenant {options['tenant']!r}.", returncode=2)
         failed = 0
         for stream in tqdm(streams, unit="stream", delay=1, leave=False, disable=None):
             try:

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeVar, get_type_hints, overload
 
@@ -244,4 +245,8 @@ def _finish(result: object) -> object:
     async def wait_for(pending: Awaitable[object]) -> object:
         return await pending
 
-    return asyncio.run(wait_for(result)) if inspect.isawaitable(result) else result
+    if not inspect.isawaitable(result):
+        return result
+    # In a thread of its own, since a test or a notebook may already run a loop in this one.
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, wait_for(result)).result()

@@ -1,0 +1,23 @@
+"""A throw-away installation, so that a benchmark never touches real data."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+
+import django
+
+
+@contextmanager
+def scratch_installation(workflows: str) -> Iterator[None]:
+    """Import anything that needs Django inside this block."""
+    with tempfile.TemporaryDirectory(prefix="stateward-bench-") as home:
+        os.environ.pop("DATABASE_URL", None)
+        os.environ.update(
+            STATEWARD_HOME=home, STATEWARD_WORKFLOWS=workflows, DJANGO_SETTINGS_MODULE="config.settings"
+        )
+        django.setup()
+        with import_module("config.dispatch").running_database():
+            import_module("config.prepare").prepare_database()
+            yield

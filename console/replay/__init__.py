@@ -1,0 +1,1 @@
+"""Plays recorded agent runs through the real worker and ledger."""

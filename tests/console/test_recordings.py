@@ -1,0 +1,147 @@
+"""Reading recordings, and playing shapes of run that the public ones lack."""
+
+import gzip
+import json
+
+import pytest
+from django.core.management import CommandError, call_command
+
+from console import files
+from console.replay import running
+from console.replay.playback import Playback
+from console.replay.recording import read_recording
+from examples.refund import refund
+from ledger import outbox
+from ledger.models import OutboxMessage
+from stateward import RuleViolation
+from stateward._record.ballots import Ballot
+from tests.support.cast import open_gate
+from tests.support.running import run_to_rest
+
+TOOLS = [
+    {"name": name, "parameters": {"properties": {"n": {"type": "number"}}}} for name in ("order", "finish")
+]
+USER, AGENT = {"role": "user", "content": "Café, please"}, {"role": "assistant", "content": "Which?"}
+RESULT = {"role": "tool", "content": "ok"}
+
+
+def calls(*names):
+    return {
+        "role": "assistant",
+        "content": None,
+        "tool_calls": [{"name": name, "arguments": {"n": 1}} for name in names],
+    }
+
+
+def line(*messages, run="r1"):
+    return json.dumps({"run_id": run, "messages": messages}, ensure_ascii=False) + "\n"
+
+
+CLEAN = line(USER, AGENT, USER, calls("order"), RESULT) + line(USER, AGENT, run="r2")
+
+
+@pytest.fixture
+def saved(tmp_path):
+    (tmp_path / "tools.json").write_text(json.dumps(TOOLS, indent=2))
+
+    def save(content):
+        (tmp_path / "runs.jsonl").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / "runs.jsonl"
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace("\n", "\r\n\r\n"),
+        CLEAN.replace('"role": "user"', '"Role": "User"'),
+        gzip.compress(CLEAN.encode(), mtime=0),
+        json.dumps([json.loads(run) for run in CLEAN.splitlines()], indent=2),
+        CLEAN.replace(
+            '{"name": "order", "arguments": {"n": 1}}',
+            '{"function": {"name": "order", "arguments": "{\\"n\\": 1}"}}',
+        ),
+    ],
+    ids=[
+        "BOM",
+        "UTF-16",
+        "Windows-1252",
+        "CRLF and blank lines",
+        "letter case",
+        "gzip",
+        "array",
+        "OpenAI calls",
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(saved, content):
+    clean = read_recording(saved(CLEAN))
+    assert clean.runs["r1"].opening == "Café, please"
+    assert read_recording(saved(content)) == clean
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("", "holds 0 runs"),
+        (CLEAN + "{oops\n", "line 3 is not valid JSON"),
+        ('{"run_id": "r"}', "line 1: messages: Field required"),
+        (CLEAN + line(USER), "line 3: The run_id 'r1' was already used"),
+        (line(USER, calls("pay")), "Message 2 calls 'pay', which is not in tools.json"),
+        (line(USER, RESULT), "Message 2 is a tool's result, but no call"),
+        (line(calls("order"), USER), "Message 2 comes before the result"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_file_is_refused_by_line(saved, content, words):
+    with pytest.raises(RuleViolation, match=words):
+        read_recording(saved(content))
+
+
+def test_a_file_that_unpacks_past_the_limit_is_refused(saved, monkeypatch):
+    monkeypatch.setattr(files, "LARGEST_FILE_BYTES", 2**20)
+    with pytest.raises(RuleViolation, match="more than 1 MiB"):
+        read_recording(saved(gzip.compress(b" " * (2**20 + 1))))
+
+
+def test_an_unknown_gate_is_named(cast, saved):
+    with pytest.raises(CommandError, match="Did you mean 'order'"):
+        call_command("replay", saved(CLEAN), "--gate", "ordr")
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [AGENT, USER, calls("order"), RESULT, AGENT],
+        [USER, USER, AGENT, AGENT, USER, calls("order")],
+        [USER, calls("finish", "order"), RESULT, RESULT, USER],
+    ],
+    ids=["agent first and last", "doubled turns and cut off", "two calls, then the customer"],
+)
+def test_any_order_of_turns_plays_to_its_end(cast, saved, messages):
+    playback = Playback(
+        recording=read_recording(saved(line(*messages))), gated=["order"], effect="once", journal=None
+    )
+    playback.save()
+    sessions = running.start_runs(cast.tenant, playback)
+
+    def act_as_worker(_):
+        run_to_rest(sessions[0])
+        for message in OutboxMessage.objects.filter(stream=sessions[0]):
+            outbox.deliver(message.pk, message.attempts)
+
+    running.see_to_rest(sessions, running.replay_reviewer(cast.tenant), act_as_worker)
+    counts = running.tally(sessions, playback)
+    assert (counts["completed"], counts["gates"], counts["effects"]) == (1, 1, 1)
+
+
+def test_the_replay_reviewer_can_sign_nothing_else(cast):
+    gate = open_gate(cast.start(refund, message="INV-1001"))
+    reviewer, key = running.replay_reviewer(cast.tenant), running.signing_key(running.REVIEWER_ROLE)
+    with pytest.raises(RuleViolation, match="needs the role supervisor"):
+        running.sign_with_key_file(reviewer, gate, Ballot(verdict="approve"), key)
+    assert reviewer.user is None

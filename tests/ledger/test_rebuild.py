@@ -1,0 +1,77 @@
+from django.apps import apps
+from django.core.management import call_command
+
+from accounts.actions import revoke_key, revoke_token, set_roles
+from examples.closure import closure
+from examples.refund import refund
+from ledger.models import Stream
+from sessions.actions import send_input, start_session
+from tests.support.cast import open_gate
+from tests.support.running import run_to_rest
+
+THE_RECORD = {"Tenant", "Stream", "EventHeader", "EventBody", "StoredManifest", "OutboxMessage"}
+# Who is working on a branch now does not follow from the events.
+LEASE_COLUMNS = {"id", "woken_at", "lease_until", "fence", "attempts", "due_at"}
+
+
+def projections():
+    ours = [model for model in apps.get_models() if not model.__module__.startswith(("django.", "axes."))]
+    return [model for model in ours if model.__name__ not in THE_RECORD]
+
+
+def rows_of(model, tenant):
+    names = {field.name for field in model._meta.concrete_fields}
+    return model.objects.filter(**{"tenant" if "tenant" in names else "stream__tenant": tenant})
+
+
+def contents(tenant):
+    found = {}
+    for model in projections():
+        rows = list(rows_of(model, tenant).values())
+        if model.__name__ == "Work":
+            rows = [
+                {name: row[name] for name in row.keys() - LEASE_COLUMNS} | {"due": bool(row["due_at"])}
+                for row in rows
+            ]
+        found[model.__name__] = sorted(repr(sorted(row.items())) for row in rows)
+    return found
+
+
+def live_a_little(cast):
+    for verdict in ("approve", "reject"):
+        session = cast.start(refund, message="INV-1001")
+        cast.supervisor.sign(open_gate(session), verdict, reason="Because")
+        run_to_rest(session.pk)
+    cast.start(refund, message="INV-1002")
+    cast.start(refund, message="Not yet run", run=False)
+    cast.supervisor.sign(open_gate(cast.start(closure, account="A")))
+    held = cast.start(refund, message="INV-1003")
+    cast.supervisor.sign(open_gate(held))
+    cast.send(held, message="Wait!")
+    cast.send(held, facts={"invoice": {"number": "1", "customer": "c", "item": "i", "total": 2}})
+    started = start_session(
+        cast.tenant.id, refund, actor=cast.token.actor, subjects=["ada"], reference="R1", key="k"
+    )
+    chat = run_to_rest(started.state.id)
+    for turn in range(20):
+        send_input(chat, actor=cast.token.actor, inputs={"message": "Hello"}, key=f"k{turn}")
+        run_to_rest(chat.pk)
+    set_roles(cast.support.member, ["support", "auditor"])
+    revoke_key(cast.support.stored_key)
+    revoke_token(cast.token)
+
+
+def test_every_projection_is_rebuilt_equal(cast):
+    live_a_little(cast)
+    before = contents(cast.tenant)
+    assert all(before.values()), "each projection needs a row in this test"
+    for model in projections():
+        if model.__name__ == "Snapshot":
+            rows_of(model, cast.tenant).update(data=b"spoiled")
+        else:
+            rows_of(model, cast.tenant).delete()
+
+    call_command("rebuild", tenant=cast.tenant.slug)
+
+    assert contents(cast.tenant) == before
+    assert Stream.objects.filter(tenant=cast.tenant).count() == len(before["Session"]) + 1

@@ -1,0 +1,38 @@
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from examples.refund import refund
+from ledger.models import Snapshot
+from ledger.reading import read_events
+from sessions import states
+from stateward._engine.apply import apply
+from stateward._engine.state import SessionState
+
+
+@pytest.fixture
+def chat(cast):
+    session = cast.start(refund, message="Hello")
+    for turn in range(20):
+        cast.send(session, message=f"Still here, {turn}")
+    return str(session.pk)
+
+
+def test_the_state_at_any_step_is_the_fold_up_to_it(chat):
+    assert Snapshot.objects.filter(stream=chat).exists()
+    state = SessionState(chat, refund._manifest)
+    for event in read_events(chat):
+        state = apply(state, event)
+        assert states.load_state(chat, state.seq, refund._manifest) == state
+
+
+def test_loading_reads_only_the_events_after_the_snapshot(chat):
+    with CaptureQueriesContext(connection) as queries:
+        states.load_state(chat, manifest=refund._manifest)
+    assert f"header.seq > {Snapshot.objects.get(stream=chat).seq}" in queries[-1]["sql"]
+
+
+def test_a_snapshot_of_another_version_is_ignored(chat):
+    expected = states.load_state(chat)
+    Snapshot.objects.filter(stream=chat).update(version=0, data=b"of another shape")
+    assert states.load_state(chat) == expected
