@@ -2,4 +2,8 @@ from django.urls import include, path
 
 urlpatterns = [
     path("api/v1/", include("config.api_urls")),
+    path("", include("accounts.urls")),
+    path("", include("sessions.urls")),
+    path("", include("approvals.urls")),
+    path("", include("console.urls")),
 ]

@@ -1,0 +1,84 @@
+"""Who may use the console: a signed-in member who holds at least one role."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.contrib.auth.models import AnonymousUser, User
+from django.contrib.auth.views import redirect_to_login
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.cache import never_cache
+from django_htmx.http import HttpResponseClientRefresh
+
+from accounts.api import error_response, problem
+from accounts.models import Member
+from stateward._errors import BadValue, RuleViolation
+
+View = Callable[..., HttpResponse]
+
+_NO_ROLE = "Your account holds no role, so it can see nothing here. Ask an admin for one."
+
+
+class MemberRequest(HttpRequest):
+    member: Member
+
+
+def member_of(user: User | AnonymousUser) -> Member | None:
+    if not user.is_authenticated:
+        return None
+    return Member.objects.select_related("tenant").filter(user__pk=user.pk).exclude(roles=[]).first()
+
+
+def forbidden(request: HttpRequest, reason: str) -> HttpResponse:
+    return render(request, "403.html", {"reason": reason}, status=403)
+
+
+def member_page(view: View) -> View:
+    """For a view that answers in HTML. It must still filter by `request.member.tenant`."""
+
+    @never_cache
+    @wraps(view)
+    def guarded(request: MemberRequest, **route: Any) -> HttpResponse:
+        if (member := member_of(request.user)) is None:
+            return _turn_away(request)
+        request.member = member
+        try:
+            return view(request, **route)
+        except Http404:
+            return render(request, "404.html", status=404)
+        except BadValue as error:
+            return render(request, "400.html", {"reason": error.reason}, status=400)
+
+    return guarded
+
+
+def _turn_away(request: HttpRequest) -> HttpResponse:
+    if "HX-Request" in request.headers:
+        # A redirect would put the sign-in form inside the page that asked for the fragment.
+        return HttpResponseClientRefresh()
+    if request.user.is_authenticated:
+        return forbidden(request, _NO_ROLE)
+    # Signing in returns by GET, which the address of a POST would refuse.
+    return redirect_to_login("/" if request.method == "POST" else request.get_full_path())
+
+
+def member_endpoint(view: View) -> View:
+    """For a view that a page's script calls. Refusals come back as the API's do."""
+
+    @never_cache
+    @wraps(view)
+    def guarded(request: MemberRequest, **route: Any) -> HttpResponse:
+        if not request.user.is_authenticated:
+            return problem(403, "sign_in_again", "You are signed out.")
+        if (member := member_of(request.user)) is None:
+            return problem(403, "role", _NO_ROLE)
+        request.member = member
+        try:
+            return view(request, **route)
+        except Http404:
+            return problem(404, "not_found", "There is nothing here that you can see.")
+        except RuleViolation as violation:
+            return error_response(violation)
+
+    return guarded

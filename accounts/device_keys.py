@@ -1,0 +1,30 @@
+"""Enrolling the key that a browser makes for its member."""
+
+from django.http import HttpResponse, JsonResponse
+from django.views.decorators.http import require_POST
+from pydantic import BaseModel
+
+from accounts.access import MemberRequest, member_endpoint
+from accounts.actions import add_key
+from accounts.api import problem, read_json, read_shape
+from accounts.models import PublicKey
+from accounts.sign_in import password_is_fresh
+from stateward._record.signatures import key_id
+
+
+class EnrolRequest(BaseModel):
+    public: str
+    name: str = "Browser"
+
+
+@require_POST
+@member_endpoint
+def enrol(request: MemberRequest) -> HttpResponse:
+    member, asked = request.member, read_shape(EnrolRequest, read_json(request))
+    known = PublicKey.objects.filter(tenant=member.tenant, holder=member.actor, key_id=key_id(asked.public))
+    # A cookie alone must not be enough to gain a key that signs.
+    if not password_is_fresh(request) and not known.exists():
+        detail = "This browser has no signing key of yours yet, and making one needs your password."
+        return problem(403, "sign_in_again", detail)
+    key = add_key(member.tenant_id, member.actor, asked.public, asked.name, by=member.actor)
+    return JsonResponse({"key": key.key_id})

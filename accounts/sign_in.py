@@ -1,0 +1,28 @@
+"""Signing in, and remembering when the password was last entered."""
+
+from datetime import timedelta
+
+from django.contrib.auth.forms import AuthenticationForm
+from django.contrib.auth.views import LoginView
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+
+FRESH_FOR = timedelta(minutes=10)
+PASSWORD_ENTERED_AT = "password_entered_at"
+
+
+class SignIn(LoginView):
+    template_name = "accounts/sign_in.html"
+    next_page = "home"
+
+    def form_valid(self, form: AuthenticationForm) -> HttpResponse:
+        # Django keeps the cookie of someone who signs in again, and a stolen copy would turn fresh with it.
+        self.request.session.flush()
+        response = super().form_valid(form)
+        self.request.session[PASSWORD_ENTERED_AT] = timezone.now().timestamp()
+        return response
+
+
+def password_is_fresh(request: HttpRequest) -> bool:
+    entered: float = request.session.get(PASSWORD_ENTERED_AT, 0)
+    return timezone.now().timestamp() - entered <= FRESH_FOR.total_seconds()

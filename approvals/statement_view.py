@@ -1,0 +1,108 @@
+"""A statement, arranged for reading. Every value comes from the bytes that are signed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import Any, NamedTuple
+
+from accounts.names import actor_names
+from stateward._codec import Json, JsonObject, as_text, same, shorten
+from stateward._manifest import GateSpec, Manifest
+
+_VALUES_IN_A_SUMMARY = 3
+_LONGEST_SUMMARY_VALUE = 60
+
+
+@dataclass
+class Evidence:
+    slot: str
+    kind: str
+    citation: JsonObject
+    source: str
+    at: datetime | None
+    """None where the slot was empty."""
+    shown_as: str = ""
+    """The argument that already shows this value."""
+
+
+class Argument(NamedTuple):
+    name: str
+    value: Json
+    origin: Evidence | None
+    """None where the model supplied the value itself."""
+
+
+class CallView(NamedTuple):
+    tool: str | None
+    description: str
+    arguments: list[Argument]
+
+
+def title_of(statement: JsonObject) -> str:
+    calls = statement["calls"]
+    if statement["kind"] == "ending":
+        return f"End the session as {calls[0]['args']['outcome']}"
+    if calls[0]["tool"] is None:
+        return f"Accept {', '.join(calls[0]['args'])}"
+    return ", then ".join(call["tool"].replace("_", " ") for call in calls).capitalize()
+
+
+def summary_of(statement: JsonObject) -> list[tuple[str, str]]:
+    """The first few values, to tell one gate from another in a list."""
+    if statement["kind"] == "ending":
+        return []
+    first = islice(_leaves("", statement["calls"][0]["args"]), _VALUES_IN_A_SUMMARY)
+    return [(name, shorten(as_text(leaf), _LONGEST_SUMMARY_VALUE)) for name, leaf in first]
+
+
+def _leaves(name: str, value: Json) -> Iterator[tuple[str, Json]]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _leaves(key, item)
+    elif value not in (None, "", []):
+        yield name, value
+
+
+def arrange(statement: JsonObject, manifest: Manifest) -> dict[str, Any]:
+    citations = statement["evidence"]
+    sources = [citation["source"] for citation in citations if "source" in citation]
+    names = actor_names(statement["tenant"], [statement["asked_by"], *sources])
+    evidence = {citation["slot"]: _evidence(citation, names) for citation in citations}
+    calls = [] if statement["kind"] == "ending" else statement["calls"]
+    return {
+        "title": title_of(statement),
+        "asked_by": names[statement["asked_by"]],
+        "calls": [_call(call, statement["node"], manifest, evidence) for call in calls],
+        "verified": [each for each in evidence.values() if each.at and each.kind in ("fact", "decision")],
+        "unverified": [each for each in evidence.values() if each.at and each.kind in ("proposal", "input")],
+        "missing": [each.slot for each in evidence.values() if not each.at],
+    }
+
+
+def _evidence(citation: JsonObject, names: dict[str, str]) -> Evidence:
+    at = datetime.fromisoformat(citation["at"]) if "at" in citation else None
+    return Evidence(citation["slot"], citation["kind"], citation, names[citation["source"]] if at else "", at)
+
+
+def _call(call: JsonObject, node_name: str, manifest: Manifest, evidence: dict[str, Evidence]) -> CallView:
+    tool, node = manifest.tools.get(call["tool"]), manifest.nodes[node_name]
+    slots = dict(tool.reads) if tool else {name: name for name in call["args"]}
+    if isinstance(node, GateSpec):
+        # The tool will read the Decision, which is the Proposal that is being signed.
+        slots = {name: node.proposal if slot == node.writes else slot for name, slot in slots.items()}
+    arguments = []
+    for name, value in call["args"].items():
+        origin = evidence.get(slots[name]) if name in slots else _equal_evidence(value, evidence)
+        if origin:
+            origin.shown_as = name
+        arguments.append(Argument(name, value, origin))
+    return CallView(call["tool"], tool.description if tool else "", arguments)
+
+
+def _equal_evidence(value: Json, evidence: dict[str, Evidence]) -> Evidence | None:
+    # A number or a flag can equal a Fact by chance, and that would verify nothing.
+    if not value or not isinstance(value, str | list | dict):
+        return None
+    equal = [each for each in evidence.values() if same(each.citation.get("value"), value)]
+    return min(equal, key=lambda each: each.kind != "fact", default=None)

@@ -1,0 +1,7 @@
+from django.urls import path
+
+from console.home_page import home
+
+urlpatterns = [
+    path("", home, name="home"),
+]

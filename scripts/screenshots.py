@@ -1,0 +1,65 @@
+"""Makes the pictures in docs/images/ from a fresh demo: `.venv/bin/python scripts/screenshots.py`."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from playwright.sync_api import Page, expect, sync_playwright
+
+IMAGES = Path(__file__).resolve().parent.parent / "docs" / "images"
+SERVER = Path(sys.executable).with_name("stateward-server")
+
+
+@contextmanager
+def running_demo() -> Iterator[tuple[str, str]]:
+    """Its address and password."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    # A developer's own settings must never point the demo at real data.
+    env = {
+        name: value for name, value in os.environ.items() if not name.startswith(("STATEWARD_", "DATABASE_"))
+    }
+    with TemporaryDirectory() as folder:
+        home = Path(folder, "home")
+        env |= {"STATEWARD_HOME": str(home), "STATEWARD_PORT": str(port)}
+        with subprocess.Popen([SERVER, "demo"], env=env, stdout=subprocess.PIPE, text=True) as demo:
+            try:
+                if not (demo.stdout and demo.stdout.readline()):
+                    sys.exit("The demo did not start.")
+                yield f"http://localhost:{port}", (home / "demo_password").read_text()
+            finally:
+                demo.terminate()
+
+
+def photograph(page: Page, password: str) -> None:
+    page.goto("/")
+    page.get_by_label("Username").fill("supervisor")
+    page.get_by_label("Password").fill(password)
+    page.get_by_role("button", name="Sign in").click()
+    expect(page.locator("#queue li")).to_have_count(3, timeout=30_000)
+    page.get_by_role("link", name="Ada Example").click()
+    approve = page.get_by_role("button", name="Approve")
+    expect(approve).to_be_enabled()
+    page.screenshot(path=IMAGES / "decision.png")
+    approve.click()
+    expect(page.locator("#gate-status")).to_have_text("Approved")
+    page.get_by_role("link", name="Open the session").click()
+    expect(page.locator("#session-status")).to_have_text("Completed")
+    page.mouse.move(0, 0)
+    page.screenshot(path=IMAGES / "session.png")
+
+
+def main() -> None:
+    with running_demo() as (url, password), sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        photograph(browser.new_page(base_url=url, viewport={"width": 1360, "height": 860}), password)
+
+
+if __name__ == "__main__":
+    main()

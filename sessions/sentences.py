@@ -1,0 +1,107 @@
+"""What each kind of event means, in one plain sentence."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from stateward._codec import JsonObject
+from stateward._engine.kinds import Kind
+from stateward._record.events import Header
+from stateward._record.signatures import APPROVE, GOVERNOR
+
+
+class Told(NamedTuple):
+    who: str
+    header: Header
+    body: JsonObject
+
+
+class Wording(NamedTuple):
+    tone: str
+    """The colour of the row's mark: plain, fact, proposal, signed, waiting or trouble."""
+    sentence: str | Callable[[Told], str]
+    """Text is filled in from the event's body, `who` and `slots`."""
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(names)
+
+
+def _because(sentence: str, reason: str) -> str:
+    return f"{sentence}: {reason}" if reason else f"{sentence}."
+
+
+def _replied(told: Told) -> str:
+    if fault := told.body.get("fault"):
+        return f"{told.who} gave a reply that could not be used: {fault}"
+    if calls := told.body["calls"]:
+        return f"{told.who} asked to call {_listed(call['name'] for call in calls)}."
+    return f"{told.who} answered the customer."
+
+
+def _routed(told: Told) -> str:
+    because = told.body["because"] or "no condition held"
+    return f"{told.body['node']} led to {told.body['to']}, because {because}."
+
+
+def _returned(told: Told) -> str:
+    slots = _listed(told.header.slots)
+    return f"{told.body['tool']} returned" + (f", and wrote the Fact {slots}." if slots else ".")
+
+
+def _settled(told: Told) -> str:
+    outcomes = {"happened": "took effect", "retry": "is to be tried again", "abandon": "did not happen"}
+    found = f"{told.who} settled that {told.body['tool']} {outcomes[told.body['outcome']]}"
+    return _because(found, told.body["reason"])
+
+
+def _failed(told: Told) -> str:
+    return f"An attempt at {told.body['tool'] or told.body['node']} failed: {told.body['error']}"
+
+
+def _signed(told: Told) -> str:
+    if told.header.actor == GOVERNOR:
+        return f"{told.who} approved, since the policy asks for no person here."
+    approved = told.header.signature and told.header.signature.verdict == APPROVE
+    return _because(f"{told.who} {'approved' if approved else 'rejected'}", told.body["reason"])
+
+
+def _resumed(told: Told) -> str:
+    return _because(f"{told.who} retried the session", told.body["reason"])
+
+
+WORDINGS: dict[Kind, Wording] = {
+    Kind.SESSION_STARTED: Wording("plain", "{who} started the session."),
+    Kind.SESSION_ESCALATED: Wording("trouble", "Escalated to a person: {reason}"),
+    Kind.SESSION_RESUMED: Wording("plain", _resumed),
+    Kind.SESSION_ENDED: Wording("plain", "The session ended as {outcome}."),
+    Kind.INPUT_RECEIVED: Wording("plain", "{who} sent {slots}."),
+    Kind.FACT_VOUCHED: Wording("fact", "{who} vouched for {slots}."),
+    Kind.ROUTE_TAKEN: Wording("plain", _routed),
+    Kind.MODEL_ASKED: Wording("plain", "{node} asked its model."),
+    Kind.MODEL_REPLIED: Wording("plain", _replied),
+    Kind.MODEL_DISCARDED: Wording("plain", "A reply from {who} was dropped, since what it read had changed."),
+    Kind.PROPOSAL_MADE: Wording("proposal", "{who} proposed {slots}."),
+    Kind.AGENT_HANDED_OFF: Wording("plain", "{who} handed off to {to}."),
+    Kind.AGENT_FINISHED: Wording("plain", "{who} finished."),
+    Kind.CALL_REFUSED: Wording("trouble", "The call to {tool} was refused: {reason}"),
+    Kind.EFFECT_STARTED: Wording("plain", "{tool} began to run."),
+    Kind.EFFECT_SETTLED: Wording("plain", _settled),
+    Kind.EFFECT_LATE: Wording("trouble", "{tool} answered late. That changed nothing in the state."),
+    Kind.TOOL_RETURNED: Wording("fact", _returned),
+    Kind.TOOL_REFUSED: Wording("trouble", "{tool} did nothing: {reason}"),
+    Kind.ATTEMPT_FAILED: Wording("trouble", _failed),
+    Kind.GATE_OPENED: Wording("waiting", "A gate opened, and asked for a signature."),
+    Kind.GATE_SIGNED: Wording("signed", _signed),
+    Kind.GATE_SUPERSEDED: Wording("waiting", "The gate was superseded. {reason}"),
+    Kind.GATE_EXPIRED: Wording("trouble", "The gate expired before it was signed."),
+    Kind.GATE_REVISITED: Wording("waiting", "The Decision for {node} no longer held, so it went to {to}."),
+}
+
+
+def sentence_for(told: Told) -> str:
+    sentence = WORDINGS[Kind(told.header.kind)].sentence
+    if callable(sentence):
+        return sentence(told)
+    return sentence.format_map(
+        told.body | {"who": told.who, "slots": _listed(told.header.slots) or "nothing"}
+    )

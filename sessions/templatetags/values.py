@@ -1,0 +1,89 @@
+"""Shows stored values exactly: text stays text, and numbers are never rounded or localised."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from itertools import islice
+
+from django import template
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+
+from stateward._codec import Json, JsonObject, dumps, visible
+
+register = template.Library()
+
+_MOST_COLUMNS = 5
+
+
+@register.filter
+def text(words: object) -> SafeString:
+    """Isolated, so that right-to-left text cannot reorder what stands around it."""
+    return format_html("<bdi>{}</bdi>", visible(str(words)))
+
+
+@register.filter
+def raw_json(shown: Json) -> str:
+    return visible(dumps(shown, indent=True).decode())
+
+
+@register.filter
+def value(shown: Json, most_entries: int | None = None) -> SafeString:
+    """As tables. Without `most_entries` nothing is left out, as a signer needs."""
+    if not isinstance(shown, dict | list) or not shown:
+        return _scalar(shown)
+    if isinstance(shown, dict):
+        table = _fields(islice(shown.items(), most_entries), most_entries)
+    elif _is_tabular(shown):
+        table = _columns(shown[:most_entries])
+    else:
+        table = _fields(enumerate(shown[:most_entries], 1), most_entries)
+    if most_entries is None or len(shown) <= most_entries:
+        return table
+    return format_html('{}<p class="muted">and {} more</p>', table, len(shown) - most_entries)
+
+
+def _scalar(shown: Json) -> SafeString:
+    if isinstance(shown, str) and shown:
+        return format_html('<bdi class="text">{}</bdi>', visible(shown))
+    if shown is None or isinstance(shown, str | list | dict):
+        return format_html('<span class="nothing">{}</span>', "none" if shown is None else "empty")
+    return format_html('<span class="number">{}</span>', dumps(shown).decode())
+
+
+def _fields(entries: Iterable[tuple[object, Json]], most_entries: int | None) -> SafeString:
+    cells = ((text(name), value(item, most_entries)) for name, item in entries)
+    rows = format_html_join("", '<tr><th scope="row">{}</th><td>{}</td></tr>', cells)
+    return format_html('<table class="fields">{}</table>', rows)
+
+
+def _is_tabular(items: list[Json]) -> bool:
+    return len(items) > 1 and all(
+        isinstance(item, dict)
+        and 0 < len(item) <= _MOST_COLUMNS
+        and list(item) == list(items[0])
+        and not any(isinstance(cell, dict | list) for cell in item.values())
+        for item in items
+    )
+
+
+def _columns(items: list[JsonObject]) -> SafeString:
+    head = format_html_join("", '<th scope="col">{}</th>', ((text(name),) for name in items[0]))
+    cells = (
+        format_html_join("", "<td>{}</td>", ((_scalar(cell),) for cell in item.values())) for item in items
+    )
+    rows = format_html_join("", "<tr>{}</tr>", ((row,) for row in cells))
+    return format_html('<table class="columns"><tr>{}</tr>{}</table>', head, rows)
+
+
+@register.filter
+def moment(when: datetime, style: str = "relative") -> SafeString:
+    """In UTC, until static/times.js rewrites it for the reader as "relative", "clock" or "full"."""
+    utc = when.astimezone(UTC)
+    fallback = f"{utc:%H:%M:%S}" if style == "clock" else f"{utc:%Y-%m-%d %H:%M} UTC"
+    stamp = utc.isoformat(timespec="milliseconds")
+    return format_html('<time datetime="{}" data-style="{}">{}</time>', stamp, style, fallback)
+
+
+@register.filter
+def badge(status: str) -> SafeString:
+    return format_html('<span class="badge {}">{}</span>', status, status.replace("_", " ").capitalize())

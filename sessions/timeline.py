@@ -1,0 +1,37 @@
+"""A stretch of a session's events, as the rows of its timeline."""
+
+from typing import NamedTuple
+
+from accounts.names import actor_names
+from ledger.reading import read_events
+from sessions.models import Session
+from sessions.sentences import WORDINGS, Told, sentence_for
+from stateward._codec import shorten
+from stateward._engine.conversation import Utterance, utterance_in
+from stateward._engine.kinds import Kind
+from stateward._record.events import Event, Header
+
+EVENTS_ON_A_PAGE = 100
+_LONGEST_SENTENCE = 240
+
+
+class Row(NamedTuple):
+    header: Header
+    sentence: str
+    tone: str
+    utterance: Utterance | None
+
+
+def rows_between(session: Session, after: int, until: int) -> list[Row]:
+    events = list(read_events(str(session.pk), after, until))
+    names = actor_names(session.tenant_id, (event.header.actor for event in events))
+    return [_row(event, names[event.header.actor]) for event in events]
+
+
+def page_ending_at(session: Session, until: int) -> list[Row]:
+    return rows_between(session, max(until - EVENTS_ON_A_PAGE, 0), until)
+
+
+def _row(event: Event, who: str) -> Row:
+    sentence = shorten(sentence_for(Told(who, event.header, event.body)), _LONGEST_SENTENCE)
+    return Row(event.header, sentence, WORDINGS[Kind(event.header.kind)].tone, utterance_in(event))

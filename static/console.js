@@ -1,0 +1,26 @@
+// What every signed-in page does.
+
+import { canSign, deviceKey } from "./device-key.js";
+import { followSockets } from "./live.js";
+import { keepTimesLocal } from "./times.js";
+
+keepTimesLocal();
+followSockets();
+
+if ("mayEnrol" in document.body.dataset && canSign) {
+  // A failure is not lost: signing tries again, and shows the reason where it matters.
+  deviceKey().catch(() => {});
+}
+
+document.addEventListener("click", async ({ target }) => {
+  const button = target.closest("[data-copy]");
+  if (!button) return;
+  try {
+    await navigator.clipboard.writeText(button.dataset.copy);
+    button.textContent = "Copied";
+  } catch {
+    getSelection().selectAllChildren(button.previousElementSibling);
+    button.textContent = "Selected";
+  }
+  setTimeout(() => (button.textContent = "Copy"), 1500);
+});

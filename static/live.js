@@ -1,0 +1,76 @@
+// Opens a socket for each [data-socket], and turns its notices into the event that [data-announces] names.
+// Parts of the page listen for that event with hx-trigger, and fetch what they lack.
+
+const LONGEST_WAIT_MS = 10_000;
+const GRACE_MS = 1500;
+const RETRY_MS = 3000;
+
+const troubles = new Set();
+const lastAnswers = new WeakMap();
+
+export function announce(name) {
+  document.body.dispatchEvent(new Event(name));
+}
+
+function showTroubles() {
+  document.getElementById("offline").hidden = troubles.size === 0;
+}
+
+function report(source, isDown) {
+  if (isDown) {
+    troubles.add(source);
+    setTimeout(showTroubles, GRACE_MS); // a socket that is only being renewed is back before this
+  } else {
+    troubles.delete(source);
+    if (troubles.size === 0) showTroubles();
+  }
+}
+
+function follow(element, failures = 0) {
+  const { socket: path, announces } = element.dataset;
+  const socket = new WebSocket(location.origin.replace(/^http/, "ws") + path);
+  socket.onopen = () => {
+    failures = 0;
+    element.dataset.connected = "";
+    report(element, false);
+    announce(announces); // for whatever happened while nobody listened
+  };
+  socket.onmessage = () => announce(announces);
+  socket.onclose = () => {
+    delete element.dataset.connected;
+    report(element, true);
+    // A refused socket does not say why. HTTP does, and leads to the sign-in page if that is the reason.
+    if (failures) announce(announces);
+    const wait = Math.min(250 * 2 ** failures, LONGEST_WAIT_MS) * (1 + Math.random() / 2);
+    setTimeout(() => follow(element, failures + 1), wait);
+  };
+}
+
+function retryFailedUpdates(sources) {
+  let timer;
+  document.addEventListener("htmx:afterRequest", ({ detail: { elt, successful } }) => {
+    if (!elt.matches('[hx-trigger*="-advanced"]')) return;
+    report(elt, !successful);
+    if (successful) return;
+    // The notice that caused this request will not come again.
+    clearTimeout(timer);
+    timer = setTimeout(() => sources.forEach((source) => announce(source.dataset.announces)), RETRY_MS);
+  });
+}
+
+// Replacing a part with its equal would still drop the reader's selection.
+function skipUnchangedParts() {
+  document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+    if (!detail.shouldSwap) return;
+    if (lastAnswers.get(detail.target) === detail.serverResponse) detail.shouldSwap = false;
+    lastAnswers.set(detail.target, detail.serverResponse);
+  });
+}
+
+export function followSockets() {
+  const sources = document.querySelectorAll("[data-socket]");
+  retryFailedUpdates(sources);
+  skipUnchangedParts();
+  // htmx attaches its listeners once the document has loaded, and must not miss the first announcement.
+  addEventListener("load", () => sources.forEach((source) => follow(source)));
+}

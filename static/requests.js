@@ -1,0 +1,28 @@
+// Posts JSON to the console's own endpoints.
+
+export class Refusal extends Error {
+  constructor(code, detail) {
+    super(detail);
+    this.code = code;
+  }
+}
+
+export async function post(url, body) {
+  // From the cookie, since signing in from another tab replaces the token that this page was given.
+  const token = document.cookie.match(/(?:^|; )csrftoken=([^;]*)/)?.[1] ?? "";
+  let response;
+  try {
+    response = await fetch(url, {
+      method: "POST",
+      headers: { "Content-Type": "application/json", "X-CSRFToken": token },
+      body: JSON.stringify(body),
+    });
+  } catch {
+    throw new Refusal("offline", "The server did not answer. Try again: nothing is ever signed twice.");
+  }
+  const answer = await response.json().catch(() => null);
+  if (response.ok && answer) return answer;
+  if (answer?.code) throw new Refusal(answer.code, answer.detail);
+  if (response.status === 403) throw new Refusal("sign_in_again", "Your sign-in has gone stale.");
+  throw new Refusal("server", `The server failed (${response.status}). Try again in a moment.`);
+}
