@@ -42,7 +42,7 @@ class CallView(NamedTuple):
 def title_of(statement: JsonObject) -> str:
     calls = statement["calls"]
     if statement["kind"] == "ending":
-        return f"End the session as {calls[0]['args']['outcome']}"
+        return f"End as {calls[0]['args']['outcome']}"
     if calls[0]["tool"] is None:
         return f"Accept {', '.join(calls[0]['args'])}"
     return ", then ".join(call["tool"].replace("_", " ") for call in calls).capitalize()
@@ -60,7 +60,10 @@ def _leaves(name: str, value: Json) -> Iterator[tuple[str, Json]]:
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _leaves(key, item)
-    elif value not in (None, "", []):
+    elif isinstance(value, list):
+        if value:
+            yield name, "1 item" if len(value) == 1 else f"{len(value)} items"
+    elif value not in (None, ""):
         yield name, value
 
 

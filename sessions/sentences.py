@@ -74,7 +74,7 @@ WORDINGS: dict[Kind, Wording] = {
     Kind.SESSION_ESCALATED: Wording("trouble", "Escalated to a person: {reason}"),
     Kind.SESSION_RESUMED: Wording("plain", _resumed),
     Kind.SESSION_ENDED: Wording("plain", "The session ended as {outcome}."),
-    Kind.INPUT_RECEIVED: Wording("plain", "{who} sent {slots}."),
+    Kind.INPUT_RECEIVED: Wording("plain", "{who} sent the Input {slots}."),
     Kind.FACT_VOUCHED: Wording("fact", "{who} vouched for {slots}."),
     Kind.ROUTE_TAKEN: Wording("plain", _routed),
     Kind.MODEL_ASKED: Wording("plain", "{node} asked its model."),

@@ -1,0 +1,52 @@
+import time
+
+import pytest
+
+from accounts.actions import revoke_key
+from accounts.models import PublicKey
+from accounts.sign_in import PASSWORD_ENTERED_AT
+from ledger.reading import read_event
+from stateward._record.signatures import SigningKey
+
+
+def enrol(person, public, *, minutes_since_password):
+    session = person.client.session
+    session[PASSWORD_ENTERED_AT] = time.time() - 60 * minutes_since_password
+    session.save()
+    return person.client.post("/keys/", {"public": public}, "application/json")
+
+
+def test_a_key_is_enrolled_once_and_in_the_members_own_name(cast):
+    key = SigningKey()
+    for _ in range(2):
+        assert enrol(cast.supervisor, key.public, minutes_since_password=9).json() == {"key": key.id}
+    stored = PublicKey.objects.get(key_id=key.id)
+    assert stored.holder == cast.supervisor.member.actor
+    assert read_event(str(cast.tenant.id), stored.added_seq).header.actor == stored.holder
+
+
+def test_a_cookie_alone_enrols_no_new_key(cast):
+    key = SigningKey()
+    assert enrol(cast.supervisor, key.public, minutes_since_password=11).json()["code"] == "sign_in_again"
+    assert not PublicKey.objects.filter(key_id=key.id).exists()
+
+
+def test_a_known_key_needs_no_password(cast):
+    assert enrol(cast.supervisor, cast.supervisor.key.public, minutes_since_password=600).status_code == 200
+
+
+def test_a_revoked_key_does_not_come_back(cast):
+    revoke_key(cast.supervisor.stored_key)
+    response = enrol(cast.supervisor, cast.supervisor.key.public, minutes_since_password=0)
+    assert response.json()["code"] == "bad_key"
+
+
+def test_a_colleagues_key_is_refused(cast):
+    assert (
+        enrol(cast.support, cast.supervisor.key.public, minutes_since_password=0).json()["code"] == "bad_key"
+    )
+
+
+@pytest.mark.parametrize("public", ["", "not base64", "é", 5, None])
+def test_what_is_no_key_is_refused(cast, public):
+    assert enrol(cast.supervisor, public, minutes_since_password=0).status_code == 422

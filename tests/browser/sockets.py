@@ -1,0 +1,44 @@
+"""Opens the console's sockets as a browser would, but within the test's own process."""
+
+import asyncio
+import json
+from contextlib import asynccontextmanager
+
+from asgiref.testing import ApplicationCommunicator
+
+from config.asgi import application
+
+ORIGIN = "http://localhost:8000"
+
+
+class Socket(ApplicationCommunicator):
+    accepted = False
+
+    async def notice(self):
+        return json.loads((await self.receive_output(20))["text"])
+
+
+def cookie_of(person):
+    return f"sessionid={person.client.cookies['sessionid'].value}"
+
+
+@asynccontextmanager
+async def opened(path, cookie, origin=ORIGIN):
+    named = {"host": "localhost:8000", "cookie": cookie, "origin": origin}
+    headers = [(name.encode(), value.encode()) for name, value in named.items() if value]
+    socket = Socket(application, {"type": "websocket", "path": path, "headers": headers})
+    await socket.send_input({"type": "websocket.connect"})
+    socket.accepted = (await socket.receive_output(20))["type"] == "websocket.accept"
+    try:
+        yield socket
+    finally:
+        await socket.send_input({"type": "websocket.disconnect", "code": 1000})
+        await socket.wait(20)
+
+
+def is_accepted(path, cookie, origin=ORIGIN):
+    async def attempt():
+        async with opened(path, cookie, origin) as socket:
+            return socket.accepted
+
+    return asyncio.run(attempt())

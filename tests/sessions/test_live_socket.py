@@ -1,0 +1,112 @@
+import asyncio
+
+import pytest
+from channels.db import database_sync_to_async
+from channels.layers import get_channel_layer
+from django.db import connection
+
+from accounts.actions import set_roles
+from examples.refund import refund
+from ledger.live import tenant_group
+from tests.browser.sockets import cookie_of, is_accepted, opened
+from tests.support.cast import state_of
+from tests.support.processes import eventually
+
+
+@pytest.fixture
+def session(cast):
+    return cast.start(refund, message="Hello")
+
+
+@pytest.fixture(params=["/live/", "/live/sessions/{}/"])
+def path(request, session):
+    return request.param.format(session.pk)
+
+
+def test_it_says_where_the_session_is_and_nothing_of_another_tenant(cast, session, path):
+    cookie, foreign = cookie_of(cast.support), cast.outsiders.start(refund, message="Hello")
+
+    @database_sync_to_async
+    def write():
+        cast.outsiders.send(foreign, message="Hello again")
+        return state_of(cast.send(session, message="Hello again")).seq
+
+    async def listen():
+        async with opened(path, cookie) as socket:
+            assert await socket.notice() == {}  # the bridge is listening
+            last = {"stream": str(session.pk), "seq": await write()}
+            notices = [await socket.notice()]
+            while notices[-1] != last:
+                notices.append(await socket.notice())
+            return notices
+
+    assert {notice["stream"] for notice in asyncio.run(listen())} == {str(session.pk)}
+
+
+def test_a_burst_is_merged_into_its_last_notice(cast, session):
+    cookie = cookie_of(cast.support)
+
+    async def listen():
+        async with opened("/live/", cookie) as socket:
+            await socket.notice()
+            for seq in range(1, 51):
+                notice = {"type": "ledger.advanced", "stream": "any", "seq": seq}
+                await get_channel_layer().group_send(tenant_group(cast.tenant.id), notice)
+                await asyncio.sleep(0)
+            seen = [(await socket.notice())["seq"]]
+            while seen[-1] != 50:
+                seen.append((await socket.notice())["seq"])
+            return seen
+
+    assert len(asyncio.run(listen())) < 10
+
+
+def test_it_refuses_someone_signed_out(cast, path):
+    cookie = cookie_of(cast.support)
+    assert is_accepted(path, cookie)
+    cast.support.client.post("/sign-out/")
+    assert not is_accepted(path, cookie)
+    assert not is_accepted(path, None)
+
+
+def test_it_refuses_a_member_without_a_role(cast, path):
+    set_roles(cast.support.member, [])
+    assert not is_accepted(path, cookie_of(cast.support))
+
+
+@pytest.mark.parametrize(
+    "origin", ["http://localhost:8001", "http://example.invalid:8000", "null", "http://[", None]
+)
+def test_it_refuses_another_origin(cast, path, origin):
+    assert not is_accepted(path, cookie_of(cast.support), origin)
+
+
+def test_an_unknown_address_is_refused(cast):
+    assert not is_accepted("/live/nothing/", cookie_of(cast.support))
+
+
+def test_it_closes_after_its_lifetime(cast, monkeypatch):
+    monkeypatch.setattr("sessions.sockets.LIFETIME_SECONDS", 0)
+    cookie = cookie_of(cast.support)
+
+    async def listen():
+        async with opened("/live/", cookie) as socket:
+            return await socket.receive_output(20)
+
+    assert asyncio.run(listen())["type"] == "websocket.close"
+
+
+def test_an_open_socket_holds_no_pooled_connection(cast, path):
+    cookie, pool = cookie_of(cast.support), connection.pool
+
+    def lent():
+        stats = pool.get_stats()
+        return stats["pool_size"] - stats["pool_available"]
+
+    async def listen():
+        async with opened(path, cookie) as socket:
+            await socket.notice()
+            return await asyncio.to_thread(eventually, lambda: lent() <= before)
+
+    before = lent()
+    assert asyncio.run(listen())

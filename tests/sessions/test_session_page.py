@@ -1,0 +1,154 @@
+import re
+from decimal import Decimal
+
+import pytest
+
+from examples.refund import refund
+from sessions.commits import execute
+from sessions.sentences import WORDINGS
+from sessions.templatetags.values import value
+from stateward import COMPLETED, Fact, Refused, State, Step, Workflow, tool
+from stateward._engine import commands
+from stateward._engine.decide.calls import unknown_outcomes
+from stateward._engine.kinds import Kind
+from tests.browser.pages import queries_for, words
+from tests.support.cast import open_gate, state_of
+from tests.support.running import kinds_of, run_to_rest
+
+
+class Post(State):
+    receipt: Fact[str]
+
+
+@tool(writes=Post.receipt, effect="once")
+def send_parcel() -> str:
+    """Send it."""
+    raise TimeoutError("no answer")
+
+
+@tool(effect="none")
+def weigh_parcel() -> str:
+    """Weigh it."""
+    raise Refused("The scales are broken.")
+
+
+unknown = Workflow("unknown", Post, start="send", nodes=[Step("send", send_parcel, then=COMPLETED)])
+stuck = Workflow("stuck", Post, start="weigh", nodes=[Step("weigh", weigh_parcel, then=COMPLETED)])
+
+
+@pytest.fixture
+def session(cast):
+    return cast.start(refund, message="Refund <b>INV-1001</b>\x00")
+
+
+def get(person, session, rest=""):
+    return person.client.get(f"/sessions/{session.pk}/{rest}")
+
+
+def retry(person, session):
+    return person.client.post(f"/sessions/{session.pk}/retry/", follow=True)
+
+
+def steps_in(response):
+    return [int(seq) for seq in re.findall(r'id="event-(\d+)"', response.text)]
+
+
+def test_every_kind_of_event_has_a_sentence():
+    assert set(WORDINGS) == set(Kind)
+
+
+def test_it_shows_the_timeline_the_state_and_the_way_to_the_gate(cast, session):
+    response = get(cast.auditor, session)
+    shown = words(response)
+    assert steps_in(response) == list(range(1, state_of(session).seq + 1))
+    assert "Test backend started the session." in shown
+    assert "CustomerRefund <b>INV-1001</b>⟨U+0000⟩" in shown
+    assert "total 480.00 From find_invoice" in shown
+    assert f"/inbox/{open_gate(session).id}/" in response.text
+
+
+def test_at_shows_the_state_at_that_step_also_after_an_update(cast, session):
+    for rest in ("?at=1", "updates/?at=1&after=2"):
+        shown = words(get(cast.support, session, rest))
+        assert "State at step 1 of" in shown
+        assert "invoiceFact not written" in shown
+
+
+@pytest.mark.parametrize("rest", ["?at=0", "?at=999", "?at=x", "updates/?after=-1", "earlier/?before=999"])
+def test_a_step_that_does_not_exist_is_explained(cast, session, rest):
+    assert "must be a whole number" in words(get(cast.support, session, rest))
+
+
+def test_a_long_history_comes_in_pages_both_ways(cast, session, monkeypatch):
+    monkeypatch.setattr("sessions.timeline.EVENTS_ON_A_PAGE", 3)
+    last = state_of(session).seq
+    latest = get(cast.support, session)
+    assert steps_in(latest) == [last - 2, last - 1, last]
+    assert f"earlier/?before={last - 2}" in latest.text
+    first = get(cast.support, session, "earlier/?before=3")
+    assert (steps_in(first), "Show earlier" in first.text) == ([1, 2], False)
+    behind = get(cast.support, session, "updates/?after=1")
+    assert steps_in(behind) == [2, 3, 4]
+    assert 'name="after" value="4"' in behind.text
+    assert "session-advanced" in behind.headers["HX-Trigger-After-Swap"]
+    assert get(cast.support, session, f"updates/?after={last}").status_code == 204
+
+
+def test_every_row_opens(cast, session):
+    cast.supervisor.sign(open_gate(session))
+    kinds = kinds_of(run_to_rest(session.pk))
+    for seq, kind in enumerate(kinds, 1):
+        assert kind in words(get(cast.auditor, session, f"events/{seq}/"))
+    assert {get(cast.auditor, session, f"events/{seq}/").status_code for seq in (0, len(kinds) + 1)} == {404}
+
+
+def test_a_longer_history_takes_no_more_queries(cast):
+    session = cast.start(refund, message="Hello")
+    few = queries_for(cast.support, f"/sessions/{session.pk}/")
+    for _ in range(5):
+        cast.send(session, message="Hello again")
+    assert queries_for(cast.support, f"/sessions/{session.pk}/") == few
+
+
+@pytest.mark.parametrize("who", ["supervisor", "support", "admin"])
+def test_a_double_submit_retries_once(cast, who):
+    person, session = getattr(cast, who), cast.start(stuck)
+    assert "The scales are broken. Retry" in words(get(person, session))
+    assert f"{person.member.name} retried the session." in words(retry(person, session))
+    assert "nothing to retry" in words(retry(person, session))
+    assert kinds_of(session).count("session.resumed") == 1
+
+
+def test_an_auditor_cannot_retry(cast):
+    session = cast.start(stuck)
+    assert 'id="retry"' not in get(cast.auditor, session).text
+    assert retry(cast.auditor, session).status_code == 403
+    assert "session.resumed" not in kinds_of(session)
+
+
+def test_an_unknown_outcome_shows_its_key_its_late_result_and_how_to_settle_it(cast):
+    session = cast.start(unknown)
+    [(key, branch)] = unknown_outcomes(state_of(session)).items()
+    place = commands.Place(branch.id, branch.visit, 0)
+    late = commands.RecordLateResult(place, "send_parcel", key, "PARCEL-9", None)
+    execute(str(cast.tenant.id), str(session.pk), late)
+    response = get(cast.support, session)
+    assert f"whether send_parcel took effect Look for the key {key}" in words(response)
+    assert f"/api/v1/sessions/{session.pk}/settle" in words(response)
+    assert "PARCEL-9" in words(response)
+    assert 'id="retry"' not in response.text
+
+    cast.api.post(f"sessions/{session.pk}/settle", {"key": key, "outcome": "happened", "result": "PARCEL-9"})
+    assert "Test backend settled that send_parcel took effect." in words(get(cast.support, session))
+
+
+def test_values_become_tables_with_their_keys_escaped():
+    rows = [{"<i>": Decimal("19.90"), "paid": True}, {"<i>": None, "paid": ""}]
+    assert '<th scope="col"><bdi>&lt;i&gt;</bdi></th>' in value(rows)
+    assert re.findall(r">([^<]+)<", value(rows))[2:] == ["19.90", "true", "none", "empty"]
+    assert "<i>" not in value({"<i>": ["<i>"]})
+
+
+def test_a_value_is_cut_short_only_when_asked():
+    assert "and 97 more" in value(list(range(100)), 3)
+    assert "more" not in value(list(range(100)))

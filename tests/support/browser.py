@@ -1,0 +1,81 @@
+"""A real browser on a real `stateward-server demo`.
+
+Sync Playwright keeps an event loop running in this thread, where Django's ORM then refuses to work. So it
+lives for one module only, and tests reach the server by HTTP and the command line.
+"""
+
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+from playwright.sync_api import expect, sync_playwright
+
+from stateward._codec import dumps, loads
+from tests.support import workflows
+from tests.support.installation import Installation
+from tests.support.processes import eventually
+
+
+class Demo:
+    def __init__(self, installation):
+        self.installation = installation
+        shutil.copy(workflows.__file__, installation.folder / "more_workflows.py")
+        installation.env["STATEWARD_WORKFLOWS"] = "examples,more_workflows"
+        assert installation.url in installation.spawn("demo").stdout.readline()
+        self.password = (installation.home / "demo_password").read_text()
+        self._token = installation.run("token").stdout.strip()
+
+    def api(self, path, body=None):
+        response = httpx.request(
+            "GET" if body is None else "POST",
+            f"{self.installation.url}/api/v1/{path}",
+            content=None if body is None else dumps(body),
+            headers={"Authorization": f"Bearer {self._token}"},
+            trust_env=False,
+        )
+        assert response.is_success, response.text
+        return loads(response.content)
+
+    def start(self, workflow, **inputs):
+        return self.api("sessions", {"workflow": workflow, "inputs": inputs})["id"]
+
+    def say(self, session, message):
+        self.api(f"sessions/{session}/inputs", {"inputs": {"message": message}})
+
+    def gate_of(self, session):
+        return eventually(lambda: self.api(f"sessions/{session}")["gates"])[0]
+
+    def events(self, session):
+        return self.api(f"sessions/{session}/events")["items"]
+
+    def kinds(self, session):
+        return [event["header"]["kind"] for event in self.events(session)]
+
+
+@contextmanager
+def running_demo(folder: Path):
+    with Installation(folder) as installation:
+        yield Demo(installation)
+
+
+@contextmanager
+def chromium():
+    expect.set_options(timeout=20_000)
+    with sync_playwright() as playwright:
+        # With no Chromium on PATH, Playwright uses its own.
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+def sign_in(page, username, password):
+    page.get_by_label("Username").fill(username)
+    page.get_by_label("Password").fill(password)
+    page.get_by_role("button", name="Sign in").click()
+    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+
+
+def open_live(page, path):
+    """Returns once the page's sockets are open, so that what follows can only reach it live."""
+    page.goto(path)
+    expect(page.locator("[data-socket]:not([data-connected])")).to_have_count(0)
+    return page
