@@ -1,6 +1,7 @@
 """Kombu's pgmq transport, on Django's database and fitted to Celery's blocking loop."""
 
 import time
+import warnings
 from typing import Any
 
 from django.conf import settings
@@ -10,6 +11,9 @@ from pgmq import PGMQueue
 from psycopg_pool import ConnectionPool
 
 FULL_PREFETCH_PAUSE_SECONDS = 0.002
+
+# kombu silences this notice about its own call, but in a way that fails when two threads connect at once.
+warnings.filterwarnings("ignore", r"list_queues\(\) now returns")
 
 
 class Transport(pgmq.Transport):

@@ -27,7 +27,7 @@ from stateward._record.ballots import Ballot
 from stateward._record.signatures import APPROVE
 
 STALLED_SECONDS = 180
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.2
 
 
 def start_runs(tenant: Tenant, playback: Playback) -> list[str]:
