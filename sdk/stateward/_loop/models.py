@@ -36,6 +36,8 @@ class ModelRequest:
     system: str
     messages: Sequence[Message]
     tools: Sequence[ToolOffer]
+    reply_schema: Mapping[str, Any] | None = None
+    """For a model that cannot call tools: `tools` is empty, and the reply's text must be JSON of this schema."""
     max_tokens: int
     timeout: float
     session: str
@@ -55,9 +57,22 @@ class Reply:
     """Where a model reports no usage, it is estimated."""
 
 
+class ModelError(Exception):
+    """A model call failed. Any other exception counts as one that may be retried and may have been billed."""
+
+    def __init__(self, message: str, *, retry: bool = True, billed: bool = True, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.retry = retry
+        self.billed = billed
+        self.retry_after = retry_after
+
+
 class Model(Protocol):
     @property
     def name(self) -> str: ...
+
+    @property
+    def calls_tools(self) -> bool: ...
 
     def cost(self, input_tokens: int, output_tokens: int) -> Decimal | None:
         """US dollars, or None where the price is not known."""

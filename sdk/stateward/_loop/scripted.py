@@ -23,6 +23,7 @@ class ScriptedModel:
     """
 
     name = "scripted"
+    calls_tools = True
 
     def __init__(self, script: Script) -> None:
         self._script = script
