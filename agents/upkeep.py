@@ -1,9 +1,9 @@
 """A worker's two background threads. Every worker runs both, so neither is a single point of failure."""
 
 import logging
-import time
-from collections.abc import Callable
-from threading import Thread
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import Event, Thread
 
 from django.conf import settings
 from django.db import connection
@@ -23,18 +23,29 @@ def sweep() -> None:
     outbox.wake_overdue()
 
 
-def start_upkeep() -> None:
-    for job, seconds in ((sweep, SWEEP_SECONDS), (heartbeat.beat, settings.STATEWARD_LEASE_SECONDS / 4)):
-        Thread(target=_repeat, args=(job, seconds), name=job.__name__, daemon=True).start()
+@contextmanager
+def upkeep() -> Iterator[None]:
+    stop = Event()
+    jobs = ((sweep, SWEEP_SECONDS), (heartbeat.beat, settings.STATEWARD_LEASE_SECONDS / 4))
+    threads = [Thread(target=_repeat, args=(job, seconds, stop), daemon=True) for job, seconds in jobs]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        for thread in threads:
+            thread.join(_SECONDS_AFTER_A_FAILURE)
 
 
-def _repeat(job: Callable[[], None], seconds: float) -> None:
-    while True:
+def _repeat(job: Callable[[], None], seconds: float, stop: Event) -> None:
+    pause = 0.0
+    while not stop.wait(pause):
         try:
             job()
+            pause = seconds
         except Exception as error:
             logger.warning("The worker's %s failed (%r), and will be tried again.", job.__name__, error)
-            time.sleep(_SECONDS_AFTER_A_FAILURE)
+            pause = max(seconds, _SECONDS_AFTER_A_FAILURE)
         finally:
             connection.close()
-        time.sleep(seconds)

@@ -4,7 +4,8 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand
 
-from agents.upkeep import start_upkeep
+from agents.providers.startup import load_model
+from agents.upkeep import upkeep
 from config.celery import app
 from config.lifeline import Lifeline
 from console.processes import worker_presence
@@ -18,12 +19,12 @@ class Command(BaseCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         lifeline = Lifeline()
         configured_workflows()
+        load_model()
 
         def on_ready(consumer: object) -> None:
-            start_upkeep()
             lifeline.report_ready()
 
-        with worker_presence():
+        with worker_presence(), upkeep():
             # The worker without Celery's command line, which would take over signals, logging and stdout.
             worker = app.WorkController(
                 concurrency=settings.STATEWARD_WORKER_THREADS,
