@@ -7,6 +7,7 @@ from django.db import connection, transaction
 
 from agents.heartbeat import heartbeat
 from ledger.append import Conflict, lock_stream
+from ledger.vault import SessionVault
 from sessions.commits import commit, execute
 from sessions.governor import context_now, governor_of
 from sessions.leases import Lease
@@ -21,6 +22,7 @@ from stateward._loop.store import LeaseLost
 class LeasedStore:
     def __init__(self, lease: Lease, state: SessionState) -> None:
         self.state = state
+        self.vault = SessionVault(lease.session)
         self._lease = lease
         self._governor = governor_of(lease.tenant)
 

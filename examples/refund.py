@@ -1,11 +1,9 @@
 """A refund desk. An agent proposes the refund, a supervisor signs it, and the payout runs once."""
 
-import re
 from datetime import timedelta
-from decimal import Decimal
 
-from pydantic import BaseModel, Field
-
+from examples.scripted.shop import DESK
+from examples.shop import INVOICES, Invoice, Payout, Refund, pay_back
 from stateward import (
     COMPLETED,
     REJECTED,
@@ -15,35 +13,15 @@ from stateward import (
     Fact,
     Gate,
     Input,
-    ModelRequest,
     Policy,
     Proposal,
     Refused,
     State,
     Step,
-    ToolCall,
     Workflow,
     read,
     tool,
 )
-from stateward.testing import ScriptedModel, call
-
-
-class Invoice(BaseModel):
-    number: str
-    customer: str
-    item: str
-    total: Decimal
-
-
-class Refund(BaseModel):
-    amount: Decimal = Field(gt=0)
-    reason: str
-
-
-class Payout(BaseModel):
-    reference: str
-    amount: Decimal
 
 
 class Desk(State):
@@ -52,18 +30,6 @@ class Desk(State):
     refund: Proposal[Refund]
     approved: Decision[Refund]
     payout: Fact[Payout]
-
-
-# Fictional customers and invoices.
-INVOICES = {
-    number: Invoice(number=number, customer=customer, item=item, total=Decimal(total))
-    for number, customer, item, total in [
-        ("INV-1001", "Ada Example", "Standing desk", "480.00"),
-        ("INV-1002", "Ben Sample", "USB-C cable", "19.90"),
-        ("INV-1003", "Cleo Placeholder", "Espresso machine", "1249.00"),
-        ("INV-1004", "Dev Specimen", "Office chair", "315.50"),
-    ]
-}
 
 
 @tool(writes=Desk.invoice, effect="none")
@@ -79,22 +45,7 @@ def pay(
     key: EffectKey, refund: Refund = read(Desk.approved), invoice: Invoice = read(Desk.invoice)
 ) -> Payout:
     """Pay a refund back to the card that paid the invoice."""
-    # A real payment provider takes `key` as its idempotency key.
-    return Payout(reference=f"PAY-{key[:8].upper()}", amount=refund.amount)
-
-
-def billing_script(request: ModelRequest) -> str | ToolCall | list[ToolCall]:
-    """Stands in for a model, so that the demo needs no key."""
-    if invoice := request.state["invoice"]:
-        refund = {"amount": invoice["total"], "reason": f"The customer returned: {invoice['item']}"}
-        return [
-            call("propose", refund=refund),
-            call("finish", message="Thanks. I have asked for your refund."),
-        ]
-    number = re.search(r"INV-\d+", request.state["message"])
-    if number and request.messages[-1].role != "tool":
-        return call("find_invoice", number=number[0])
-    return "Which invoice is this about? Its number starts with INV-."
+    return pay_back(key, refund)
 
 
 refunds = Policy(
@@ -107,7 +58,7 @@ refund = Workflow(
     "refund",
     Desk,
     start="billing",
-    model=ScriptedModel({"billing": billing_script}),
+    model=DESK,
     nodes=[
         Agent(
             "billing",

@@ -64,6 +64,18 @@ class Snapshot(models.Model):
         return f"{self.stream_id} at {self.seq}"
 
 
+class Secret(models.Model):
+    """An encrypted value, of which the ledger holds only the reference."""
+
+    pk = models.CompositePrimaryKey("stream_id", "reference")
+    stream_id = models.UUIDField()
+    reference = models.CharField(max_length=32)
+    sealed = models.BinaryField()
+
+    def __str__(self) -> str:
+        return self.reference
+
+
 class OutboxMessage(models.Model):
     """Written with the events that caused it, and deleted once it has been delivered."""
 

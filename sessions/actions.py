@@ -1,7 +1,6 @@
 """What callers can do to a session. The API, the console and the commands all come through here."""
 
 from collections.abc import Mapping, Sequence
-from hashlib import sha256
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -9,6 +8,7 @@ from django.db import IntegrityError, transaction
 
 from ledger.append import lock_stream
 from ledger.models import Stream
+from ledger.vault import SessionVault, keyed_digest
 from sessions.commits import commit, execute
 from sessions.governor import context_now, governor_of
 from sessions.models import RequestKey, Session
@@ -22,6 +22,7 @@ from stateward._engine.decide import decide
 from stateward._engine.decide.calls import unknown_outcomes
 from stateward._engine.state import SessionState
 from stateward._errors import require
+from stateward._secrets import conceal
 
 Values = Mapping[str, object]
 
@@ -43,23 +44,20 @@ def start_session(
     reference: str = "",
     key: str | None = None,
 ) -> Outcome:
-    values = _values(workflow, inputs, facts)
-    request = _request(key, [workflow.name, values, subjects, reference])
+    request = _request(key, [workflow.name, inputs or {}, facts or {}, subjects, reference])
     if earlier := _earlier(str(tenant), request):
         return earlier
-    command = commands.Start(
-        tenant=str(tenant),
-        actor=actor,
-        subjects=tuple(subjects),
-        reference=reference,
-        request=request,
-        **values,
-    )
-    blank = SessionState(str(uuid4()), workflow._manifest)
-    change = decide(blank, command, context_now(governor_of(str(tenant))))
+    blank, governor = SessionState(str(uuid4()), workflow._manifest), governor_of(str(tenant))
     store_manifest(workflow._manifest)
     try:
         with transaction.atomic():
+            values = _values(workflow, blank.id, inputs, facts)
+            about: JsonObject = {"subjects": tuple(subjects), "reference": reference, "request": request}
+            change = decide(
+                blank,
+                commands.Start(tenant=str(tenant), actor=actor, **about | values),
+                context_now(governor),
+            )
             Stream.objects.create(id=blank.id, tenant_id=str(tenant))
             commit(change)
     except IntegrityError:
@@ -78,15 +76,20 @@ def send_input(
     expected_version: int | None = None,
     key: str | None = None,
 ) -> Outcome:
-    values = _values(find_workflow(session.manifest), inputs, facts)
-    request = _request(key, values)
-    command = commands.Provide(actor=actor, expected_version=expected_version, request=request, **values)
-    if request is None:
-        return Outcome(_execute(session, command))
+    session_id, request = str(session.pk), _request(key, [inputs or {}, facts or {}])
     governor_of(str(session.tenant_id))  # it may lock the tenant's stream, which must come before a session's
     with transaction.atomic():
-        lock_stream(str(session.pk))
-        return _earlier(str(session.pk), request) or Outcome(_execute(session, command))
+        if request:
+            lock_stream(session_id)
+        if earlier := _earlier(session_id, request):
+            return earlier
+        values = _values(find_workflow(session.manifest), session_id, inputs, facts)
+        command = commands.Provide(actor=actor, expected_version=expected_version, request=request, **values)
+        return Outcome(_execute(session, command))
+
+
+def confirm_gate(session: Session, gate: str, *, customer: str, agreed: bool) -> SessionState:
+    return _execute(session, commands.Confirm(gate=gate, customer=customer, agreed=agreed))
 
 
 def writes_a_fact(session: Session, key: str) -> bool:
@@ -105,10 +108,10 @@ def settle_effect(
     result: object = None,
     reason: str = "",
 ) -> SessionState:
-    workflow, value = find_workflow(session.manifest), plain(result, "result")
+    workflow, value = find_workflow(session.manifest), conceal(plain(result, "result"), None, "result")
     branch = unknown_outcomes(load_state(str(session.pk))).get(key)
     if workflow and branch and outcome == "happened":
-        value = result_to_store(workflow, branch.calls[0].name, result)
+        value = result_to_store(workflow, branch.calls[0].name, result, SessionVault(str(session.pk)))
     return _execute(
         session, commands.Settle(actor=actor, key=key, outcome=outcome, value=value, reason=reason)
     )
@@ -122,22 +125,21 @@ def _execute(session: Session, command: commands.Command) -> SessionState:
     return execute(str(session.tenant_id), str(session.pk), command)
 
 
-def _values(workflow: Workflow | None, inputs: Values | None, facts: Values | None) -> JsonObject:
+def _values(
+    workflow: Workflow | None, session: str, inputs: Values | None, facts: Values | None
+) -> JsonObject:
     """Without the workflow's code, only the manifest's schemas check the values."""
-    given = {"inputs": inputs or {}, "facts": facts or {}}
-    return {
-        name: values_to_store(workflow, values) if workflow else plain(values, name)
-        for name, values in given.items()
-    }
+    given, vault = {"inputs": inputs or {}, "facts": facts or {}}, SessionVault(session)
+    if workflow is None:
+        return {name: conceal(plain(values, name), None, name) for name, values in given.items()}
+    return {name: values_to_store(workflow, values, vault) for name, values in given.items()}
 
 
 def _request(key: str | None, content: object) -> JsonObject | None:
     if not key:
         return None
-    return {
-        "key": label(key, "The idempotency key"),
-        "fingerprint": sha256(dumps(plain(content))).hexdigest(),
-    }
+    # Keyed, since the request may hold a secret.
+    return {"key": label(key, "The idempotency key"), "fingerprint": keyed_digest(dumps(plain(content)))}
 
 
 def _earlier(scope: str, request: JsonObject | None) -> Outcome | None:

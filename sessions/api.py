@@ -55,6 +55,7 @@ def describe_state(state: SessionState) -> JsonObject:
         "status": state.status,
         "reason": reason_for_waiting(state),
         "nodes": [branch.node for branch in state.branches.values()],
+        "routing": state.routing,
         "state": {
             slot: {
                 "kind": manifest.slots[slot].kind,

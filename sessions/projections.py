@@ -23,7 +23,7 @@ def reason_for_waiting(state: SessionState) -> str:
     branches = state.branches.values()
     if halt := next((branch.halt for branch in branches if branch.halt), None):
         return visible(halt.reason)
-    if gate := next((gate for gate in state.gates.values() if not gate.approved), None):
+    if gate := next((gate for gate in state.gates.values() if gate.awaits_reviewer), None):
         return f"Waiting for a signature from: {' or '.join(gate.policy.roles)}."
     listener = next((branch.node for branch in branches if need(state, branch) == "input"), "The session")
     return f"{listener} is waiting for the customer."

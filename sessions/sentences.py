@@ -65,6 +65,17 @@ def _signed(told: Told) -> str:
     return _because(f"{told.who} {'approved' if approved else 'rejected'}", told.body["reason"])
 
 
+def _previewed(told: Told) -> str:
+    if told.body["refusal"]:
+        return f"{told.who} found that {told.body['tool']} cannot be done: {told.body['refusal']}"
+    return f"{told.who} previewed {told.body['tool']}: {told.body['value']['summary']}"
+
+
+def _confirmed(told: Told) -> str:
+    agreed = told.header.signature and told.header.signature.verdict == APPROVE
+    return f"{told.who} {'confirmed' if agreed else 'declined'}."
+
+
 def _resumed(told: Told) -> str:
     return _because(f"{told.who} retried the session", told.body["reason"])
 
@@ -83,6 +94,12 @@ WORDINGS: dict[Kind, Wording] = {
     Kind.PROPOSAL_MADE: Wording("proposal", "{who} proposed {slots}."),
     Kind.AGENT_HANDED_OFF: Wording("plain", "{who} handed off to {to}."),
     Kind.AGENT_FINISHED: Wording("plain", "{who} finished."),
+    Kind.AGENT_REDIRECTED: Wording(
+        "waiting", "{node} requires {because}, so its work was put aside for {to}."
+    ),
+    Kind.SESSION_IDLED: Wording("plain", "The customer did not answer {node} in time."),
+    Kind.PREVIEW_MADE: Wording("fact", _previewed),
+    Kind.GATE_CONFIRMED: Wording("signed", _confirmed),
     Kind.CALL_REFUSED: Wording("trouble", "The call to {tool} was refused: {reason}"),
     Kind.EFFECT_STARTED: Wording("plain", "{tool} began to run."),
     Kind.EFFECT_SETTLED: Wording("plain", _settled),

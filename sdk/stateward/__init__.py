@@ -3,13 +3,15 @@
 Everything that a workflow needs is here. `stateward.testing` runs one in memory.
 """
 
-from stateward._authoring.nodes import Agent, Gate, Route, Step
+from stateward._authoring.customers import CustomerSession, Identity, Intent, Preview
+from stateward._authoring.nodes import Agent, Gate, Handoff, Require, Route, Step, Verify
 from stateward._authoring.policy import Budget, Policy
 from stateward._authoring.slots import Decision, Fact, Input, Keyed, Log, Proposal, Slot, State
 from stateward._authoring.tools import EffectKey, Tool, read, tool
 from stateward._authoring.workflow import Workflow
 from stateward._errors import Refused, RuleViolation, WorkflowError
 from stateward._loop.models import Model, ModelRequest, Reply, ToolCall
+from stateward._manifest import PERSON
 from stateward._manifest import Ending as _Ending
 
 COMPLETED: str = _Ending.COMPLETED.value
@@ -19,22 +21,29 @@ CANCELLED: str = _Ending.CANCELLED.value
 __all__ = [
     "CANCELLED",
     "COMPLETED",
+    "PERSON",
     "REJECTED",
     "Agent",
     "Budget",
+    "CustomerSession",
     "Decision",
     "EffectKey",
     "Fact",
     "Gate",
+    "Handoff",
+    "Identity",
     "Input",
+    "Intent",
     "Keyed",
     "Log",
     "Model",
     "ModelRequest",
     "Policy",
+    "Preview",
     "Proposal",
     "Refused",
     "Reply",
+    "Require",
     "Route",
     "RuleViolation",
     "Slot",
@@ -42,6 +51,7 @@ __all__ = [
     "Step",
     "Tool",
     "ToolCall",
+    "Verify",
     "Workflow",
     "WorkflowError",
     "read",

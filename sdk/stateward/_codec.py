@@ -11,6 +11,7 @@ from enum import Enum
 from typing import Any, NoReturn, TypeAlias
 
 import orjson
+from pydantic import SecretStr
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from stateward import _limits as limits
@@ -74,8 +75,11 @@ def loads(data: bytes | str, where: str = "the JSON") -> Json:
 
 
 def plain(value: object, where: str = "the value", _depth: int = 0) -> Json:
-    """Turn a Python value into a plain one, refusing whatever would not survive storage."""
-    if value is None or isinstance(value, bool):
+    """Turn a Python value into a plain one, refusing whatever would not survive storage.
+
+    A `SecretStr` is left as it is, for `_secrets.conceal` to take out.
+    """
+    if value is None or isinstance(value, bool | SecretStr):
         return value
     if isinstance(value, Enum):
         return plain(value.value, where, _depth)

@@ -12,13 +12,15 @@ from stateward._codec import Json, JsonObject, dumps, loads_stored, plain, short
 from stateward._errors import WorkflowError
 from stateward._schemas import Checker
 
-SlotKind = Literal["input", "proposal", "fact", "decision"]
+SlotKind = Literal["input", "proposal", "fact", "decision", "routing"]
 Effect = Literal["none", "idempotent", "once"]
 
 MESSAGE_SLOT = "message"
 PROPOSE = "propose"
 FINISH = "finish"
 HANDOFF_PREFIX = "handoff_to_"
+PERSON = "person"
+NO_PAYLOAD: JsonObject = {"additionalProperties": False, "properties": {}, "type": "object"}
 
 
 class Ending(StrEnum):
@@ -64,6 +66,8 @@ class PolicySpec(_Spec):
     expires_seconds: int = Field(gt=0, le=366 * 86_400)
     quorum: int = Field(default=1, ge=1, le=20)
     unless: str | None = None
+    plan: bool = False
+    confirm: bool = False
 
 
 class ToolSpec(_Spec):
@@ -75,6 +79,8 @@ class ToolSpec(_Spec):
     effect: Effect
     gate: PolicySpec | None = None
     evidence: tuple[str, ...] = ()
+    preview: str | None = None
+    deny: tuple[tuple[str, str], ...] = ()
 
     @cached_property
     def checker(self) -> Checker:
@@ -85,19 +91,35 @@ class ToolSpec(_Spec):
         return self.effect != "none" or self.gate is not None
 
 
+class HandoffSpec(_Spec):
+    description: str = ""
+    payload: JsonObject = NO_PAYLOAD
+
+    @cached_property
+    def checker(self) -> Checker:
+        return Checker(self.payload)
+
+
 class AgentSpec(_Spec):
     kind: Literal["agent"]
     instructions: str
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
-    handoffs: tuple[str, ...] = ()
+    handoffs: dict[str, HandoffSpec] = {}
+    requires: tuple[tuple[str, str], ...] = ()
     then: str | None = None
     chats: bool = False
+    memory: int | None = Field(default=None, gt=0)
+
+    @cached_property
+    def sees(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.reads + self.writes))
 
     @property
     def targets(self) -> tuple[str, ...]:
-        return (*self.handoffs, *filter(None, [self.then]))
+        colleagues = (target for target in self.handoffs if target != PERSON)
+        return (*colleagues, *(target for _, target in self.requires), *filter(None, [self.then]))
 
 
 class StepSpec(_Spec):
@@ -105,6 +127,7 @@ class StepSpec(_Spec):
     tool: str
     then: str
     refused: str | None = None
+    verifies: str | None = None
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -147,6 +170,7 @@ class BudgetSpec(_Spec):
     step_seconds: int = Field(gt=0, le=86_400)
     prompt_tokens: int = Field(gt=0)
     reply_tokens: int = Field(gt=0)
+    idle_seconds: int | None = Field(default=None, gt=0, le=366 * 86_400)
 
 
 class Manifest(_Spec):

@@ -13,6 +13,7 @@ from stateward._manifest import (
     FINISH,
     HANDOFF_PREFIX,
     MESSAGE_SLOT,
+    PERSON,
     PROPOSE,
     AgentSpec,
     GateSpec,
@@ -23,8 +24,10 @@ from stateward._manifest import (
     StepSpec,
     ToolSpec,
 )
+from stateward._secrets import schema_has_secret
 
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,49}")
+_PREVIEW_FIELDS = ("summary", "amount", "currency", "before", "after")
 
 
 def check_manifest(manifest: Manifest) -> None:
@@ -75,7 +78,7 @@ class _Checks:
                     for source, _ in node.cases:
                         self.check_condition(where, source)
         if manifest.ending:
-            self.check_policy("ending", manifest.ending, {"properties": {"outcome": {}}})
+            self.check_policy("ending", manifest.ending, args={"properties": {"outcome": {}}})
         self.check_paths()
 
     def check_names(self) -> None:
@@ -88,7 +91,7 @@ class _Checks:
             )
         taken = [
             *(RESERVED_NAMES & manifest.slots.keys()),
-            *(ENDINGS & manifest.nodes.keys()),
+            *((ENDINGS | {PERSON}) & manifest.nodes.keys()),
             *(
                 name
                 for name in manifest.tools
@@ -100,6 +103,10 @@ class _Checks:
 
     def check_slots(self) -> None:
         for name, slot in self.manifest.slots.items():
+            _refuse_if(
+                (slot.kind == "proposal" or name == MESSAGE_SLOT) and schema_has_secret(slot.item),
+                f"slot {name!r} holds a secret, which a model may neither write nor read. Make it a Fact or an Input.",
+            )
             _refuse_if(
                 slot.kind == "decision" and slot.shape != "single",
                 f"slot {name!r} is a Decision, which holds one value. Remove Log or Keyed.",
@@ -127,13 +134,27 @@ class _Checks:
         except WorkflowError as error:
             raise WorkflowError(f"{where}: {error}") from None
 
-    def check_policy(self, where: str, policy: PolicySpec, arguments: JsonObject) -> None:
+    def check_policy(self, where: str, policy: PolicySpec, **names: JsonObject) -> None:
         for role in policy.roles:
             _refuse_if(
                 not NAME.fullmatch(role), f"{where} names the role {role!r}, which is not a usable name."
             )
+        _refuse_if(
+            (policy.plan or policy.confirm) and not where.startswith("tool"),
+            f"{where} has a policy with plan or confirm, which only a tool's gate can have.",
+        )
         if policy.unless is not None:
-            self.check_condition(where, policy.unless, args=arguments)
+            self.check_condition(where, policy.unless, **names)
+
+    def check_preview(self, where: str, tool: ToolSpec, name: str) -> None:
+        preview = self.manifest.tools.get(name)
+        _refuse_if(not tool.gate, f"{where} has a preview, but no gate to show it at.")
+        if preview is None or preview.needs_intent or preview.writes or preview.deny:
+            raise WorkflowError(f'the preview of {where} must be a tool with effect="none" and nothing else.')
+        for parameter in (
+            preview.parameters.get("properties", {}).keys() - tool.parameters.get("properties", {}).keys()
+        ):
+            raise WorkflowError(f"the preview of {where} takes {parameter!r}, which that tool does not.")
 
     def check_tool(self, where: str, tool: ToolSpec) -> None:
         for name in (*tool.reads.values(), *tool.evidence):
@@ -144,10 +165,22 @@ class _Checks:
         _refuse_if(tool.parameters.get("type") != "object", f"the parameters of {where} must be an object.")
         for name in sorted(supplied.keys() & tool.reads.keys()):
             raise WorkflowError(f"{where} takes {name!r} from both the model and the state. Rename one.")
+        _refuse_if(
+            schema_has_secret(tool.parameters), f"{where} asks a model for a secret. Take it with read(...)."
+        )
+        from_state = {parameter: self.schemas[slot] for parameter, slot in tool.reads.items()}
+        names = {
+            "args": tool.parameters | {"properties": supplied | from_state}
+            if supplied
+            else {"type": "object"}
+        }
+        if tool.preview:
+            self.check_preview(where, tool, tool.preview)
+            names["preview"] = {"properties": {field: {} for field in _PREVIEW_FIELDS}}
         if tool.gate:
-            from_state = {parameter: self.schemas[slot] for parameter, slot in tool.reads.items()}
-            arguments = tool.parameters | {"properties": supplied | from_state}
-            self.check_policy(where, tool.gate, arguments if supplied else {"type": "object"})
+            self.check_policy(where, tool.gate, **names)
+        for source, _ in tool.deny:
+            self.check_condition(where, source, **names)
         if decision := self.manifest.decision_spent_by(tool):
             decisions = [slot for slot in tool.reads.values() if self.manifest.slots[slot].kind == "decision"]
             _refuse_if(
@@ -180,7 +213,14 @@ class _Checks:
             self.check_slot(where, name, "proposal", "a model writes only Proposals")
         for name in agent.tools:
             _refuse_if(name not in self.manifest.tools, f"{where} uses the unknown tool {name!r}.")
-        for target in agent.handoffs:
+        for source, target in agent.requires:
+            self.check_condition(where, source)
+            _refuse_if(self.manifest.nodes.get(target) is agent, f"{where} redirects to itself.")
+        for target, handoff in agent.handoffs.items():
+            _refuse_if(
+                handoff.payload.get("type") != "object" or schema_has_secret(handoff.payload),
+                f"the payload of {where}'s handoff to {target!r} must be a model or a dataclass with no secret.",
+            )
             _refuse_if(
                 target in ENDINGS, f"{where} hands off to {target!r}. Use then= to reach an ending instead."
             )
@@ -191,6 +231,13 @@ class _Checks:
 
     def check_step(self, where: str, step: StepSpec) -> None:
         _refuse_if(step.tool not in self.manifest.tools, f"{where} uses the unknown tool {step.tool!r}.")
+        if step.verifies:
+            tool = self.manifest.tools[step.tool]
+            self.check_slot(where, step.verifies, "proposal", "only a Proposal is verified")
+            _refuse_if(
+                step.verifies not in tool.reads.values() or not tool.writes,
+                f"{where} verifies {step.verifies!r}, so its tool must read(...) that slot and write a Fact.",
+            )
         for name in self.manifest.tools[step.tool].parameters.get("required", ()):
             raise WorkflowError(
                 f"{where} has no model to supply the argument {name!r} of {step.tool!r}. "
@@ -209,7 +256,7 @@ class _Checks:
             gate.writes in (gate.proposal, *gate.evidence),
             f"{where} cites its own Decision {gate.writes!r}. Leave it out.",
         )
-        self.check_policy(where, gate.policy, {"type": "object"})
+        self.check_policy(where, gate.policy, args={"type": "object"})
 
     def check_paths(self) -> None:
         edges = {name: node.targets for name, node in self.manifest.nodes.items()}
@@ -217,6 +264,12 @@ class _Checks:
         for name, targets in edges.items():
             for target in targets:
                 backwards.setdefault(target, []).append(name)
+        agents = {name: node for name, node in self.manifest.nodes.items() if isinstance(node, AgentSpec)}
+        handoffs = {name: list(agent.handoffs) for name, agent in agents.items()}
+        for name, agent in agents.items():
+            # An agent that a redirect leads to can finish, and so return.
+            detours = _reachable((target for _, target in agent.requires), handoffs)
+            backwards.setdefault(name, []).extend(detours & agents.keys())
         can_end = _reachable(ENDINGS, backwards)
         stuck = [name for name in edges if name not in can_end]
         for name in sorted(stuck, key=lambda name: len(edges[name])):

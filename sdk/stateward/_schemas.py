@@ -12,6 +12,7 @@ from pydantic_core import core_schema
 
 from stateward._codec import Json, JsonObject, check_size, plain, shorten
 from stateward._errors import BadValue, WorkflowError
+from stateward._secrets import SCHEMA as SECRET_SCHEMA
 
 _ONE_SCHEMA = {"items", "additionalProperties", "not", "contains", "propertyNames", "if", "then", "else"}
 _SCHEMA_LISTS = {"anyOf", "oneOf", "allOf", "prefixItems"}
@@ -28,7 +29,15 @@ class _MarkDecimals(GenerateJsonSchema):
 
 
 def schema_of(adapter: TypeAdapter[Any], where: str) -> JsonObject:
-    return normalise(adapter.json_schema(schema_generator=_MarkDecimals), where)
+    return dict(_mark_secrets(normalise(adapter.json_schema(schema_generator=_MarkDecimals), where)))
+
+
+def _mark_secrets(part: Json) -> Json:
+    """The schema describes what is stored, and of a SecretStr that is a reference."""
+    if isinstance(part, dict):
+        is_secret = part.get("format") == "password" and part.get("writeOnly") is True
+        return dict(SECRET_SCHEMA) if is_secret else {key: _mark_secrets(item) for key, item in part.items()}
+    return [_mark_secrets(item) for item in part] if isinstance(part, list) else part
 
 
 def normalise(schema: JsonObject, where: str) -> JsonObject:

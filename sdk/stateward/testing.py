@@ -21,6 +21,7 @@ from stateward._loop.runner import Runner
 from stateward._loop.scripted import ScriptedModel, call
 from stateward._record.ballots import Ballot
 from stateward._record.signatures import APPROVE, REJECT, SigningKey
+from stateward._secrets import Disclosure
 
 __all__ = ["MemorySession", "ScriptedModel", "call"]
 
@@ -80,7 +81,7 @@ class MemorySession:
 
     def get(self, slot: Slot[T]) -> T | None:
         value = self._store.state.value(slot.name)
-        return None if value is None else value_to_use(slot, value)
+        return None if value is None else value_to_use(slot, Disclosure(self._store.vault).reveal(value))
 
     def say(self, message: str) -> None:
         """Speak as the customer."""
@@ -116,11 +117,15 @@ class MemorySession:
         found = self._gate(gate)
         self._sign(found, Ballot(verdict=REJECT, reason=reason, message=message, seen=found.seen), by, roles)
 
+    def confirm(self, *, agreed: bool = True) -> None:
+        """Answer, as the customer, the oldest gate that waits for their confirmation."""
+        self._submit(commands.Confirm(gate=self._gate(None).id, customer="customer:test", agreed=agreed))
+
     def settle(self, outcome: commands.Outcome, result: object = None) -> None:
         """Say what became of an effect whose outcome is unknown."""
         for key, branch in unknown_outcomes(self._store.state).items():
             value = (
-                result_to_store(self._workflow, branch.calls[0].name, result)
+                result_to_store(self._workflow, branch.calls[0].name, result, self._store.vault)
                 if outcome == "happened"
                 else None
             )
@@ -141,8 +146,8 @@ class MemorySession:
         self, inputs: Mapping[str, object] | None, facts: Mapping[str, object] | None
     ) -> dict[str, Any]:
         return {
-            "inputs": values_to_store(self._workflow, inputs or {}),
-            "facts": values_to_store(self._workflow, facts or {}),
+            "inputs": values_to_store(self._workflow, inputs or {}, self._store.vault),
+            "facts": values_to_store(self._workflow, facts or {}, self._store.vault),
         }
 
     def _gate(self, wanted: str | None) -> OpenGate:

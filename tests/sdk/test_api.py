@@ -7,6 +7,11 @@ import stateward
 import stateward.testing
 
 SDK = str(Path(stateward.__file__).parents[1])
+PUBLIC = """
+CANCELLED COMPLETED PERSON REJECTED Agent Budget CustomerSession Decision EffectKey Fact Gate Handoff
+Identity Input Intent Keyed Log Model ModelRequest Policy Preview Proposal Refused Reply Require Route
+RuleViolation Slot State Step Tool ToolCall Verify Workflow WorkflowError read tool
+"""
 
 
 def python(*arguments, **environment):
@@ -20,35 +25,7 @@ def python(*arguments, **environment):
 
 
 def test_the_public_names():
-    assert set(stateward.__all__) == {
-        *(
-            "CANCELLED",
-            "COMPLETED",
-            "REJECTED",
-            "Agent",
-            "Gate",
-            "Route",
-            "Step",
-            "Workflow",
-            "Budget",
-            "Policy",
-        ),
-        *(
-            "State",
-            "Slot",
-            "Input",
-            "Proposal",
-            "Fact",
-            "Decision",
-            "Keyed",
-            "Log",
-            "Tool",
-            "tool",
-            "read",
-            "EffectKey",
-        ),
-        *("Model", "ModelRequest", "Reply", "ToolCall", "Refused", "RuleViolation", "WorkflowError"),
-    }
+    assert stateward.__all__ == PUBLIC.split()
     assert stateward.testing.__all__ == ["MemorySession", "ScriptedModel", "call"]
 
 

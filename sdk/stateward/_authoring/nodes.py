@@ -4,13 +4,49 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, TypeVar
 
+from pydantic import BaseModel, Field, PydanticUserError, TypeAdapter
+
 from stateward._authoring.policy import Policy, compile_policy
 from stateward._authoring.slots import Decision, Proposal, Slot, slot_name
-from stateward._authoring.tools import Tool
+from stateward._authoring.tools import Tool, previews_of
 from stateward._codec import JsonObject
 from stateward._errors import WorkflowError
+from stateward._loop.models import Model
+from stateward._manifest import PERSON
+from stateward._schemas import schema_of
 
 T = TypeVar("T")
+
+
+class Handoff:
+    """A handoff whose call must carry a `payload` of this type, which the next agent is shown."""
+
+    def __init__(self, to: str, payload: type | None = None, *, description: str = "") -> None:
+        self.to = to
+        self._typed: TypeAdapter[Any] | None = None
+        self._spec: JsonObject = {"description": description}
+        if to == PERSON:
+            payload = _Referral
+            self._spec["description"] = description or "Pass the work to a person on the support staff."
+        if payload is not None:
+            try:
+                self._typed = TypeAdapter(payload)
+                self._spec["payload"] = schema_of(self._typed, f"the handoff to {to!r}")
+            except PydanticUserError as error:
+                raise WorkflowError(f"The payload for {to!r} has no JSON form: {error.message}") from None
+
+
+class _Referral(BaseModel):
+    reason: str = Field(max_length=500)
+
+
+@dataclass(frozen=True)
+class Require:
+    """While `condition` is unmet, the work is put aside and goes to `otherwise`, which finishes back to it."""
+
+    condition: str
+    _: KW_ONLY
+    otherwise: str
 
 
 @dataclass(frozen=True)
@@ -27,9 +63,14 @@ class Agent:
     reads: Sequence[Slot[Any]] = ()
     writes: Sequence[Proposal[Any]] = ()
     tools: Sequence[Tool] = ()
-    handoffs: Sequence[str] = ()
+    handoffs: Sequence[str | Handoff] = ()
+    requires: Sequence[Require] = ()
     then: str | None = None
     chats: bool | None = None
+    memory: int | None = None
+    """How many of the customer's latest messages stay in its prompt, with all that followed them."""
+    model: str | Model | None = None
+    """Its own model, or the name of one, such as "anthropic:claude-sonnet-4-5"."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +82,18 @@ class Step:
     _: KW_ONLY
     then: str
     refused: str | None = None
+
+
+@dataclass(frozen=True)
+class Verify:
+    """`tool` reads `proposal` and writes a Fact, or raises `Refused` with a reason that the model then sees."""
+
+    name: str
+    tool: Tool
+    _: KW_ONLY
+    proposal: Proposal[Any]
+    verified: str
+    rejected: str
 
 
 @dataclass(frozen=True)
@@ -67,15 +120,22 @@ class Route:
     otherwise: str
 
 
-Node = Agent | Step | Gate[Any] | Route
+Node = Agent | Step | Verify | Gate[Any] | Route
 
 
 def tools_of(node: Node) -> Sequence[Tool]:
-    found = node.tools if isinstance(node, Agent) else [node.tool] if isinstance(node, Step) else []
+    found = node.tools if isinstance(node, Agent) else [node.tool] if isinstance(node, Step | Verify) else []
     for candidate in found:
         if not isinstance(candidate, Tool):
             raise WorkflowError(f"Node {node.name!r} is given {candidate!r}. Decorate it with @tool(...).")
-    return found
+    return [*found, *(preview for each in found for preview in previews_of(each))]
+
+
+def handoffs_of(agent: Agent) -> dict[str, Handoff]:
+    if isinstance(agent.handoffs, str):
+        raise WorkflowError(f"Agent {agent.name!r} needs a list of handoffs, not one name.")
+    listed = (Handoff(each) if isinstance(each, str) else each for each in agent.handoffs)
+    return {handoff.to: handoff for handoff in listed}
 
 
 def compile_node(node: Node, *, has_customer: bool) -> JsonObject:
@@ -87,12 +147,17 @@ def compile_node(node: Node, *, has_customer: bool) -> JsonObject:
                 "reads": _names(node.reads),
                 "writes": _names(node.writes),
                 "tools": [each.name for each in node.tools],
-                "handoffs": node.handoffs,
+                "handoffs": {target: handoff._spec for target, handoff in handoffs_of(node).items()},
+                "requires": [(each.condition, each.otherwise) for each in node.requires],
+                "memory": node.memory,
                 "then": node.then,
                 "chats": has_customer if node.chats is None else node.chats,
             }
         case Step():
             return {"kind": "step", "tool": node.tool.name, "then": node.then, "refused": node.refused}
+        case Verify():
+            edges = {"then": node.verified, "refused": node.rejected}
+            return {"kind": "step", "tool": node.tool.name, "verifies": slot_name(node.proposal), **edges}
         case Gate():
             return {
                 "kind": "gate",

@@ -19,6 +19,10 @@ class Policy:
     unless: str | None = None
     expires: timedelta = timedelta(days=1)
     quorum: int = 1
+    plan: bool = False
+    """On a tool: calls that follow each other in one reply, under this policy, share one Decision."""
+    confirm: bool = False
+    """On a tool: the customer confirms first. With `unless="True"`, that is enough."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +45,8 @@ class Budget:
     """The size of one prompt. Older turns are left out to fit."""
     reply_tokens: int = 1_000
     """The size of one reply."""
+    idle: timedelta | None = timedelta(days=1)
+    """How long an agent waits for the customer before the session ends as cancelled."""
 
 
 def compile_policy(policy: Policy | None) -> JsonObject | None:
@@ -51,9 +57,15 @@ def compile_policy(policy: Policy | None) -> JsonObject | None:
         "expires_seconds": whole_seconds(policy.expires),
         "quorum": policy.quorum,
         "unless": policy.unless,
+        "plan": policy.plan,
+        "confirm": policy.confirm,
     }
 
 
 def compile_budget(budget: Budget) -> JsonObject:
     fields = dict(vars(budget))
-    return {"step_seconds": whole_seconds(fields.pop("step_time")), **fields}
+    step_time, idle = fields.pop("step_time"), fields.pop("idle")
+    return fields | {
+        "step_seconds": whole_seconds(step_time),
+        "idle_seconds": None if idle is None else whole_seconds(idle),
+    }

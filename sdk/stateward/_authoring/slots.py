@@ -64,6 +64,12 @@ class Decision(Slot[T]):
     kind = "decision"
 
 
+class Routed(Slot[T]):
+    """Kept by the engine: the active agent, those visited, the latest handoffs, and the intents put aside."""
+
+    kind = "routing"
+
+
 class State:
     """Subclass this, and annotate each slot with its kind and type."""
 
@@ -81,7 +87,7 @@ class State:
             kind = get_origin(hint)
             if kind is ClassVar:
                 continue
-            if kind not in (Input, Proposal, Fact, Decision):
+            if kind not in (Input, Proposal, Fact, Decision, Routed):
                 raise WorkflowError(
                     f"{cls.__name__}.{name} has no slot kind. Write Input[...], Proposal[...], Fact[...] "
                     "or Decision[...]."

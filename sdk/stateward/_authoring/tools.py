@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Literal, Self, TypeVar, get_type_hints, overload
+from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, get_type_hints, overload
 
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, create_model
 from pydantic.fields import FieldInfo
@@ -15,6 +15,7 @@ from stateward._authoring.slots import Fact, Keyed, Log, Slot, slot_name, value_
 from stateward._codec import JsonObject, plain, same
 from stateward._errors import BadValue, WorkflowError
 from stateward._manifest import Effect
+from stateward._manifest_checks import suggest
 from stateward._schemas import normalise, schema_of, to_plain, to_typed
 
 T = TypeVar("T")
@@ -49,6 +50,17 @@ def read(slot: Slot[T], *, optional: bool = False) -> Any:
     return _Read(slot, optional)
 
 
+class ToolOptions(TypedDict, total=False):
+    gate: Policy | None
+    """Each call waits for this policy's signatures."""
+    evidence: Sequence[Slot[Any]]
+    """Slots to show the reviewer, besides those that the tool reads."""
+    preview: "Tool | None"
+    """A tool with no effect that returns a `Preview` of the call. It is asked again after every wait."""
+    deny: Mapping[str, str]
+    """Conditions that refuse a call at once, each with the reason that the model is told."""
+
+
 @dataclass(frozen=True, eq=False)
 class _Definition:
     function: Callable[..., Any]
@@ -57,10 +69,19 @@ class _Definition:
     effect: Effect
     description: str
     writes: Slot[Any] | None
-    gate: Policy | None
-    evidence: Sequence[Slot[Any]]
+    options: ToolOptions
     typed: TypeAdapter[Any] | None = None
     key_parameter: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in sorted(self.options.keys() - ToolOptions.__annotations__.keys()):
+            raise WorkflowError(
+                f"A tool has no option {name!r}. {suggest(name, ToolOptions.__annotations__)}"
+            )
+        if not isinstance(self.options.get("preview"), Tool | None):
+            raise WorkflowError('A preview must be a tool. Decorate it with @tool(effect="none").')
+        if not isinstance(self.options.get("deny", {}), Mapping):
+            raise WorkflowError('Write deny={"condition": "the reason that the model is told"}.')
 
 
 class Tool:
@@ -87,13 +108,12 @@ class Tool:
         description: str = "",
         reads: Mapping[str, Slot[Any]] | None = None,
         writes: Fact[Any] | None = None,
-        gate: Policy | None = None,
-        evidence: Sequence[Slot[Any]] = (),
+        **options: Unpack[ToolOptions],
     ) -> "Tool":
         """A tool known only at run time. `run` gets the arguments, with those in `reads` added, and the key."""
         schema = normalise({"type": "object", **parameters}, f"tool {name!r}")
         from_state = {parameter: _Read(slot) for parameter, slot in (reads or {}).items()}
-        return cls(name, _Definition(run, schema, from_state, effect, description, writes, gate, evidence))
+        return cls(name, _Definition(run, schema, from_state, effect, description, writes, options))
 
 
 _Decorator = Callable[[Callable[..., T | Awaitable[T]]], Tool]
@@ -104,43 +124,38 @@ def tool(
     *,
     effect: Effect,
     writes: Fact[Log[T]],
-    gate: Policy | None = None,
-    evidence: Sequence[Slot[Any]] = (),
     name: str | None = None,
+    **options: Unpack[ToolOptions],
 ) -> _Decorator[T]: ...
 @overload
 def tool(  # type: ignore[overload-overlap]  # a Keyed slot is written with a plain mapping
     *,
     effect: Effect,
     writes: Fact[Keyed[T]],
-    gate: Policy | None = None,
-    evidence: Sequence[Slot[Any]] = (),
     name: str | None = None,
+    **options: Unpack[ToolOptions],
 ) -> _Decorator[Mapping[str, T]]: ...
 @overload
 def tool(
     *,
     effect: Effect,
     writes: Fact[T],
-    gate: Policy | None = None,
-    evidence: Sequence[Slot[Any]] = (),
     name: str | None = None,
+    **options: Unpack[ToolOptions],
 ) -> _Decorator[T]: ...
 @overload
 def tool(
     *,
     effect: Effect,
-    gate: Policy | None = None,
-    evidence: Sequence[Slot[Any]] = (),
     name: str | None = None,
+    **options: Unpack[ToolOptions],
 ) -> _Decorator[object]: ...
 def tool(
     *,
     effect: Effect,
     writes: Fact[Any] | None = None,
-    gate: Policy | None = None,
-    evidence: Sequence[Slot[Any]] = (),
     name: str | None = None,
+    **options: Unpack[ToolOptions],
 ) -> _Decorator[Any]:
     """Make a tool from a typed function. Its docstring is what the model reads.
 
@@ -155,9 +170,7 @@ def tool(
         description = inspect.getdoc(function) or ""
         return Tool(
             tool_name,
-            _Definition(
-                function, schema, reads, effect, description, writes, gate, evidence, typed, key_parameter
-            ),
+            _Definition(function, schema, reads, effect, description, writes, options, typed, key_parameter),
         )
 
     return decorate
@@ -207,9 +220,15 @@ def compile_tool(made: Tool) -> JsonObject:
         "optional": [parameter for parameter, source in definition.reads.items() if source.optional],
         "writes": slot_name(definition.writes) if definition.writes else None,
         "effect": definition.effect,
-        "gate": compile_policy(definition.gate),
-        "evidence": [slot_name(slot) for slot in definition.evidence],
+        "gate": compile_policy(definition.options.get("gate")),
+        "evidence": [slot_name(slot) for slot in definition.options.get("evidence", ())],
+        "preview": next((preview.name for preview in previews_of(made)), None),
+        "deny": list(definition.options.get("deny", {}).items()),
     }
+
+
+def previews_of(made: Tool) -> list[Tool]:
+    return list(filter(None, [made._definition.options.get("preview")]))
 
 
 def arguments_to_store(made: Tool, arguments: JsonObject) -> JsonObject:

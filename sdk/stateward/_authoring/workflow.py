@@ -1,25 +1,31 @@
 """A workflow: the author's code, and the manifest that it compiles to."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from stateward._authoring.nodes import Node, compile_node, tools_of
+from pydantic import TypeAdapter
+
+from stateward._authoring.customers import Preview
+from stateward._authoring.nodes import Agent, Node, compile_node, handoffs_of, tools_of
 from stateward._authoring.policy import Budget, Policy, compile_budget, compile_policy
 from stateward._authoring.slots import State, value_to_store
-from stateward._authoring.tools import Tool, compile_tool
+from stateward._authoring.tools import Tool, arguments_to_store, compile_tool
 from stateward._codec import Json, JsonObject, check_size, loads_stored, plain
 from stateward._errors import BadValue, WorkflowError
-from stateward._manifest import MESSAGE_SLOT, Manifest
+from stateward._loop.models import Model
+from stateward._manifest import HANDOFF_PREFIX, MESSAGE_SLOT, PROPOSE, Manifest
 from stateward._manifest_checks import check_manifest
+from stateward._schemas import to_plain
+from stateward._secrets import Vault, conceal
 
-if TYPE_CHECKING:
-    from stateward._loop.models import Model
+_PREVIEW = TypeAdapter(Preview)
 
 
 class Workflow:
     """Checked when it is made: a mistake raises `WorkflowError` at import, not in a session.
 
     With `ending`, a session ends only once that policy's people have signed; otherwise the Governor signs.
+    `model` serves the agents that have none of their own, unless the server's STATEWARD_MODEL is set.
     """
 
     def __init__(
@@ -32,13 +38,19 @@ class Workflow:
         version: int = 1,
         budget: Budget | None = None,
         ending: Policy | None = None,
-        model: "Model | None" = None,
+        model: Model | None = None,
     ) -> None:
         self.name = name
         self.version = version
         self._model = model
         self._slots = state._slots
         self._tools: dict[str, Tool] = {}
+        self._agents = {node.name: node for node in nodes if isinstance(node, Agent)}
+        self._handoffs = {
+            (agent.name, HANDOFF_PREFIX + target): handoff
+            for agent in self._agents.values()
+            for target, handoff in handoffs_of(agent).items()
+        }
         compiled: dict[str, JsonObject] = {}
         for node in nodes:
             if node.name in compiled:
@@ -81,16 +93,35 @@ class Workflow:
         return f"<Workflow {self.name} v{self.version}>"
 
 
-def values_to_store(workflow: Workflow, values: Mapping[str, object]) -> JsonObject:
+def values_to_store(workflow: Workflow, values: Mapping[str, object], vault: Vault | None) -> JsonObject:
     """Validate with the slots' own types. Unknown names pass through, for the engine to refuse."""
     slots = workflow._slots
     return {
-        name: value_to_store(slots[name], value) if name in slots else None for name, value in values.items()
+        name: conceal(value_to_store(slots[name], value), vault, name) if name in slots else None
+        for name, value in values.items()
     }
 
 
-def result_to_store(workflow: Workflow, tool: str, result: object) -> Json:
+def result_to_store(
+    workflow: Workflow, tool: str, result: object, vault: Vault, *, preview: bool = False
+) -> Json:
     slot, where = workflow._manifest.tools[tool].writes, f"The result of {tool}"
-    value = value_to_store(workflow._slots[slot], result) if slot else plain(result, where)
+    if preview:
+        value = to_plain(_PREVIEW, result, where)
+    else:
+        value = value_to_store(workflow._slots[slot], result) if slot else plain(result, where)
+    value = conceal(value, vault, where)
     check_size(value, where)
     return value
+
+
+def model_arguments(workflow: Workflow, node: str, name: str, arguments: JsonObject) -> JsonObject:
+    """Validate a model's call with the author's own types. What is not declared is left for the engine to refuse."""
+    agent = workflow._agents[node]
+    if name in (each.name for each in agent.tools):
+        return arguments_to_store(workflow._tools[name], arguments)
+    if name == PROPOSE:
+        declared = {slot.name: arguments[slot.name] for slot in agent.writes if slot.name in arguments}
+        return arguments | values_to_store(workflow, declared, None)
+    handoff = workflow._handoffs.get((node, name))
+    return dict(to_plain(handoff._typed, arguments, name)) if handoff and handoff._typed else arguments

@@ -74,6 +74,11 @@ class RecordResult:
 
 
 @dataclass(frozen=True)
+class RecordPreview(RecordResult):
+    """`place` is that of the gated call."""
+
+
+@dataclass(frozen=True)
 class RecordFailure:
     """An attempt raised, or its worker was lost. `final` says that another attempt cannot help."""
 
@@ -83,6 +88,7 @@ class RecordFailure:
     unspent: bool = False
     """The provider refused the call, so its reservation is given back."""
     retry_after: float = 0
+    lost: bool = False
 
 
 @dataclass(frozen=True)
@@ -119,6 +125,15 @@ class Sign:
     roster: int
 
 
+@dataclass(frozen=True, kw_only=True)
+class Confirm:
+    """The customer's own answer. They hold no key, so the Governor signs that their token gave it."""
+
+    gate: str
+    customer: str
+    agreed: bool
+
+
 Outcome = Literal["happened", "retry", "abandon"]
 
 
@@ -150,6 +165,7 @@ Command = (
     | Escalate
     | Tick
     | Sign
+    | Confirm
     | Settle
     | Resume
 )

@@ -1,6 +1,6 @@
 """What should run next, and when. The session's status is derived from the same answer."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from stateward._engine.queries import gate_for
@@ -17,10 +17,19 @@ def need(state: SessionState, branch: Branch) -> Need:
     if branch.calls:
         call = branch.calls[0]
         gate = gate_for(state, call) if call.intent is None else None
-        return "approval" if gate and not gate.approved else "tool"
-    if branch.listening:
+        if gate is None or gate.approved:
+            return "tool"
+        return "input" if gate.awaits_customer else "approval"
+    if branch.listening_since:
         return "input"
     return "model" if state.manifest.agent(branch.node) else "nothing"
+
+
+def idle_deadline(state: SessionState, branch: Branch) -> datetime | None:
+    seconds = state.manifest.budget.idle_seconds
+    if branch.halt or not (seconds and branch.listening_since):
+        return None
+    return branch.listening_since + timedelta(seconds=seconds)
 
 
 def due(state: SessionState) -> dict[str, datetime]:
@@ -30,6 +39,7 @@ def due(state: SessionState) -> dict[str, datetime]:
         for name, branch in state.branches.items()
         if need(state, branch) in ("tool", "model")
     }
+    times |= {name: when for name, branch in state.branches.items() if (when := idle_deadline(state, branch))}
     for gate in state.gates.values():
         if not gate.approved:
             times[gate.branch] = min(gate.expires, times.get(gate.branch, gate.expires))

@@ -7,7 +7,16 @@ from hashlib import sha256
 from stateward._codec import Json, JsonObject
 from stateward._conditions import condition
 from stateward._engine.state import Branch, Call, OpenGate, SessionState
-from stateward._manifest import AgentSpec, GateSpec, RouteSpec, StepSpec, ToolSpec
+from stateward._manifest import (
+    FINISH,
+    HANDOFF_PREFIX,
+    PROPOSE,
+    AgentSpec,
+    GateSpec,
+    RouteSpec,
+    StepSpec,
+    ToolSpec,
+)
 
 
 def holds(state: SessionState, source: str, now: datetime, **more: Json) -> bool | None:
@@ -47,6 +56,7 @@ def missing_reads(state: SessionState, tool: ToolSpec) -> list[str]:
         for parameter, slot in tool.reads.items()
         if parameter not in tool.optional
         and slots[slot].shape == "single"
+        and slots[slot].kind != "routing"
         and (slot not in state.cells or state.cells[slot].status in ("lapsed", "withheld"))
     ]
 
@@ -72,6 +82,32 @@ def outdated_evidence(state: SessionState, gate: OpenGate) -> list[str]:
     return [slot for slot, changed in gate.cited.items() if state.changed(slot) != changed]
 
 
+def unmet_requirement(state: SessionState, branch: Branch, now: datetime) -> tuple[str, str] | None:
+    """The first condition that does not hold, or cannot be worked out, and where it redirects to."""
+    agent = state.manifest.agent(branch.node)
+    return next((each for each in agent.requires if not holds(state, each[0], now)), None) if agent else None
+
+
+def required_slots(state: SessionState, node: str) -> list[str]:
+    agent = state.manifest.agent(node)
+    return [slot for source, _ in agent.requires for slot in slots_in(state, source)] if agent else []
+
+
+def finish_target(branch: Branch, agent: AgentSpec) -> str | None:
+    if branch.aside and (branch.aside[-1].via == branch.node or agent.then is None):
+        return branch.aside[-1].node
+    return agent.then
+
+
+def offered_calls(branch: Branch, agent: AgentSpec) -> list[str]:
+    return [
+        *agent.tools,
+        *([PROPOSE] if agent.writes else []),
+        *(HANDOFF_PREFIX + target for target in agent.handoffs),
+        *([FINISH] if finish_target(branch, agent) else []),
+    ]
+
+
 def visible_slots(state: SessionState, name: str) -> tuple[str, ...]:
     """What a node reads or writes: if none of it changed, another visit can only repeat the last."""
     manifest = state.manifest
@@ -80,9 +116,10 @@ def visible_slots(state: SessionState, name: str) -> tuple[str, ...]:
         return tuple(slot for source, _ in node.cases for slot in slots_in(state, source))
     if isinstance(node, GateSpec):
         return (node.proposal, *node.evidence, *slots_in(state, node.policy.unless))
-    own, names = ((), (node.tool,)) if isinstance(node, StepSpec) else (node.reads + node.writes, node.tools)
+    own, names = ((), (node.tool,)) if isinstance(node, StepSpec) else (node.sees, node.tools)
     tools = [manifest.tools[tool] for tool in names]
-    return (*own, *(slot for tool in tools for slot in (*tool.reads.values(), tool.writes) if slot))
+    used = (slot for tool in tools for slot in (*tool.reads.values(), tool.writes) if slot)
+    return (*own, *used, *required_slots(state, name))
 
 
 def effect_key(state: SessionState, branch: Branch, call: Call) -> str:

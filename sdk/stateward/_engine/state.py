@@ -44,6 +44,14 @@ class Cell:
     changed: int
     """The last event that made the value different. Writing an equal value moves only `seq`."""
     hash: str = ""
+    note: str = ""
+    """Why a Proposal was rejected, in the words that its model may see."""
+
+
+@dataclass(frozen=True, slots=True)
+class Halt:
+    code: str
+    reason: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +66,11 @@ class Call:
     intent: JsonObject | None = None
     """The exact arguments, once the intent is committed and any Decision is spent."""
     in_flight: bool = False
+    refusal: Halt | None = None
+    """Why it will be refused when its turn comes."""
+    preview: JsonObject | None = None
+    previewed: bool = False
+    """Whether `preview` has been fetched since the last wait."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,9 +86,14 @@ class Turn:
 
 
 @dataclass(frozen=True, slots=True)
-class Halt:
-    code: str
-    reason: str
+class PutAside:
+    """The work that a redirect interrupted, to be taken up again."""
+
+    node: str
+    via: str
+    payload: JsonObject
+    sender: str
+    redirects: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +113,11 @@ class Branch:
     position: int = 0
     calls: tuple[Call, ...] = ()
     scratch: tuple[Turn, ...] = ()
-    listening: bool = False
+    payload: JsonObject = field(default_factory=dict)
+    sender: str = ""
+    aside: tuple[PutAside, ...] = ()
+    redirects: int = 0
+    listening_since: datetime | None = None
     reservation: Reservation | None = None
     gate: str = ""
     failures: int = 0
@@ -122,12 +144,26 @@ class OpenGate:
     cited: dict[str, int]
     signers: tuple[str, ...] = ()
     approved: bool = False
+    confirmed: bool = False
     messages: tuple[Turn, ...] = ()
     """What the customer said that no model has answered. A signer must acknowledge it."""
 
     @property
     def seen(self) -> int:
         return self.messages[-1].seq if self.messages else 0
+
+    @property
+    def awaits_customer(self) -> bool:
+        return self.policy.confirm and not self.confirmed
+
+    @property
+    def awaits_reviewer(self) -> bool:
+        return not self.approved and not self.awaits_customer
+
+    @property
+    def subjects(self) -> set[str]:
+        """What a rejection here is remembered against."""
+        return {call["tool"] or f"gate:{self.node}" for call in self.calls}
 
 
 @dataclass
@@ -153,6 +189,10 @@ class SessionState:
     unanswered: tuple[Turn, ...] = ()
     heard: int = 0
     acknowledged: int = 1
+    visited: tuple[str, ...] = ()
+    handoffs: tuple[dict[str, str], ...] = ()
+    rejected: dict[str, tuple[JsonObject, ...]] = field(default_factory=dict)
+    """What a person has ever rejected, with the arguments rejected since the customer last spoke."""
 
     @property
     def ended(self) -> bool:
@@ -173,8 +213,19 @@ class SessionState:
     def value(self, slot: str) -> Json:
         cell = self.cells.get(slot)
         if cell is None or cell.status in ("lapsed", "withheld"):
-            return self.manifest.slots[slot].empty
+            spec = self.manifest.slots[slot]
+            return self.routing if spec.kind == "routing" else spec.empty
         return cell.value
+
+    @property
+    def routing(self) -> JsonObject:
+        main = self.branches.get(MAIN) or Branch(MAIN)
+        return {
+            "active": main.node,
+            "visited": list(self.visited),
+            "handoffs": list(self.handoffs),
+            "put_aside": [intent.node for intent in main.aside],
+        }
 
     def changed(self, slot: str) -> int:
         return cell.changed if (cell := self.cells.get(slot)) else 0

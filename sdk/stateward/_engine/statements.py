@@ -5,10 +5,11 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from stateward._codec import JsonObject, as_text, dumps, write_time
-from stateward._engine.queries import exact_arguments, slots_in
+from stateward._engine.plans import as_signed, plan_of, preview_due
+from stateward._engine.queries import exact_arguments, required_slots, slots_in
 from stateward._engine.state import Branch, Call, SessionState
 from stateward._errors import RuleViolation
-from stateward._manifest import ENDINGS, GateSpec, PolicySpec
+from stateward._manifest import ENDINGS, GateSpec, PolicySpec, ToolSpec
 
 # A larger value is cited by its event's hash and an excerpt.
 _LARGEST_QUOTED_VALUE = 16_384
@@ -35,10 +36,23 @@ def request_of(state: SessionState, branch: Branch) -> Request:
         return _value_request(state, node)
     call = branch.calls[0] if branch.calls else None
     tool = manifest.tools.get(call.name) if call else None
-    if not (call and tool and tool.gate) or call.gate or call.intent is not None:
+    if (
+        not (call and tool and tool.gate)
+        or call.gate
+        or call.intent is not None
+        or preview_due(state, branch)
+    ):
         raise RuleViolation("no_gate", "Nothing here needs a gate.")
-    calls = [{"tool": call.name, "args": exact_arguments(state, call), "position": call.position}]
-    return _request(state, "call", tool.gate, calls, [*tool.reads.values(), *tool.evidence])
+    plan = plan_of(state, branch)
+    cited = [slot for each in plan for slot in _slots_behind(state, manifest.tools[each.name])]
+    calls = [as_signed(state, each) for each in plan]
+    return _request(state, "call", tool.gate, calls, cited + required_slots(state, branch.node))
+
+
+def _slots_behind(state: SessionState, tool: ToolSpec) -> list[str]:
+    previewed = state.manifest.tools[tool.preview].reads.values() if tool.preview else ()
+    denied_by = (slot for source, _ in tool.deny for slot in slots_in(state, source))
+    return [*tool.reads.values(), *tool.evidence, *previewed, *denied_by]
 
 
 def _value_request(state: SessionState, node: GateSpec) -> Request:

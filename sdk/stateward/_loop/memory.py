@@ -12,11 +12,25 @@ from stateward._record.events import Event
 from stateward._record.signatures import SigningKey
 
 
+class MemoryVault:
+    def __init__(self) -> None:
+        self._secrets: list[str] = []
+
+    def keep(self, secret: str) -> str:
+        if secret not in self._secrets:
+            self._secrets.append(secret)
+        return str(self._secrets.index(secret))
+
+    def fetch(self, reference: str) -> str:
+        return self._secrets[int(reference)]
+
+
 class MemoryStore:
     def __init__(
         self, state: SessionState, clock: Clock, random: Callable[[int], bytes] = os.urandom
     ) -> None:
         self.state = state
+        self.vault = MemoryVault()
         self.events: list[Event] = []
         self.governor = Governor(SigningKey(), roster=1)
         self._clock = clock

@@ -45,7 +45,9 @@ class ModelRequest:
     turn: int
     """How many replies this node has given in this session."""
     state: Mapping[str, Any]
-    """The slots that the node reads, as plain JSON values."""
+    """The slots that the node reads and writes, as plain JSON values."""
+    payload: Mapping[str, Any] = field(default_factory=dict)
+    """What came with the handoff to this node."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,9 @@ class Reply:
 class ModelError(Exception):
     """A model call failed. Any other exception counts as one that may be retried and may have been billed."""
 
-    def __init__(self, message: str, *, retry: bool = True, billed: bool = True, retry_after: float = 0) -> None:
+    def __init__(
+        self, message: str, *, retry: bool = True, billed: bool = True, retry_after: float = 0
+    ) -> None:
         super().__init__(message)
         self.retry = retry
         self.billed = billed

@@ -1,24 +1,31 @@
 """The tools that an agent's model is offered: its own, and those for proposing and leaving."""
 
 from stateward._codec import JsonObject
-from stateward._engine.decide.agents import offered_calls
+from stateward._engine.queries import finish_target, offered_calls
+from stateward._engine.state import Branch
 from stateward._loop.models import ToolOffer
 from stateward._manifest import FINISH, HANDOFF_PREFIX, MESSAGE_SLOT, PROPOSE, AgentSpec, Manifest
 
 
-def offers(manifest: Manifest, agent: AgentSpec) -> list[ToolOffer]:
-    return [_offer(manifest, agent, name) for name in offered_calls(agent)]
+def offers(manifest: Manifest, branch: Branch, agent: AgentSpec) -> tuple[ToolOffer, ...]:
+    return tuple(_offer(manifest, branch, agent, name) for name in offered_calls(branch, agent))
 
 
-def _offer(manifest: Manifest, agent: AgentSpec, name: str) -> ToolOffer:
+def _offer(manifest: Manifest, branch: Branch, agent: AgentSpec, name: str) -> ToolOffer:
     if name == PROPOSE:
         writes = {slot: manifest.slots[slot].written for slot in agent.writes}
         return ToolOffer(name, "Record what you have worked out. Give only what changed.", _object(writes))
     if name == FINISH:
+        target = finish_target(branch, agent)
+        purpose = "End your part of the work" + (
+            "." if target == agent.then else f", and return to {target}."
+        )
         farewell = {MESSAGE_SLOT: {"type": "string", "description": "What to tell the customer."}}
-        return ToolOffer(name, "End your part of the work.", _object(farewell if agent.chats else {}))
+        return ToolOffer(name, purpose, _object(farewell if agent.chats else {}))
     if name.startswith(HANDOFF_PREFIX):
-        return ToolOffer(name, f"Pass the work to {name.removeprefix(HANDOFF_PREFIX)}.", _object({}))
+        target = name.removeprefix(HANDOFF_PREFIX)
+        handoff = agent.handoffs[target]
+        return ToolOffer(name, handoff.description or f"Pass the work to {target}.", handoff.payload)
     tool = manifest.tools[name]
     return ToolOffer(name, tool.description, tool.parameters)
 

@@ -3,37 +3,37 @@
 import re
 
 from stateward import _limits as limits
-from stateward._authoring.tools import arguments_to_store
-from stateward._authoring.workflow import Workflow, values_to_store
+from stateward._authoring.workflow import Workflow, model_arguments
 from stateward._codec import JsonObject, check_size, loads, plain, shorten, text_within
 from stateward._errors import BadValue
 from stateward._loop.models import Reply, ToolCall
-from stateward._manifest import AgentSpec
+from stateward._loop.structured import read_action
+from stateward._secrets import conceal
 
 
-def read_reply(workflow: Workflow, agent: AgentSpec, reply: Reply) -> tuple[str, list[JsonObject], str]:
+def read_reply(
+    workflow: Workflow, node: str, reply: Reply, *, structured: bool
+) -> tuple[str, list[JsonObject], str]:
     """The reply's text, its calls, and what is wrong with it as a whole."""
     try:
+        reply = read_action(reply) if structured else reply
         text = text_within(reply.text, limits.MESSAGE_CHARACTERS, "Your reply")
         if len(reply.calls) > limits.CALLS_IN_A_REPLY:
             raise BadValue(f"One reply may make {limits.CALLS_IN_A_REPLY} calls at most.")
-        calls = [_read_call(workflow, agent, call) for call in reply.calls]
+        calls = [_read_call(workflow, node, call) for call in reply.calls]
         check_size(calls, "Your reply")
     except BadValue as error:
         return shorten(str(reply.text), 500), [], error.reason
     return text, calls, ""
 
 
-def _read_call(workflow: Workflow, agent: AgentSpec, call: ToolCall) -> JsonObject:
+def _read_call(workflow: Workflow, node: str, call: ToolCall) -> JsonObject:
     # The name goes back to the provider in later prompts, and providers refuse odd ones.
     name = re.sub(r"[^A-Za-z0-9_-]", "_", str(call.name)[:64]) or "_"
     arguments: JsonObject = {}
     try:
         arguments = _read_arguments(name, call)
-        if name in agent.tools:
-            return {"name": name, "args": arguments_to_store(workflow._tools[name], arguments)}
-        proposed = {slot: value for slot, value in arguments.items() if slot in agent.writes}
-        return {"name": name, "args": arguments | values_to_store(workflow, proposed)}
+        return {"name": name, "args": model_arguments(workflow, node, name, arguments)}
     except BadValue as error:
         return {"name": name, "args": arguments, "error": shorten(error.reason)}
 
@@ -48,5 +48,6 @@ def _read_arguments(name: str, call: ToolCall) -> JsonObject:
         arguments = plain(call.arguments, name)
     if not isinstance(arguments, dict):
         raise BadValue(f"{where} must have a JSON object as its arguments.")
+    arguments = conceal(arguments, None, where)
     check_size(arguments, where)
-    return arguments
+    return dict(arguments)

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from stateward._engine.commands import Command, RecordLateResult
 from stateward._engine.state import SessionState
+from stateward._secrets import Vault
 
 
 class LeaseLost(Exception):
@@ -22,6 +23,9 @@ class Store(Protocol):
     @property
     def state(self) -> SessionState:
         """The latest state that this worker has seen."""
+
+    @property
+    def vault(self) -> Vault: ...
 
     def submit(self, command: Command) -> None:
         """Decide on the latest state and append, atomically. Raises RuleViolation or LeaseLost."""

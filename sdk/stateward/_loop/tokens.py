@@ -1,6 +1,7 @@
 """Token counts that need no tokenizer files."""
 
 import re
+from functools import lru_cache
 
 # Word pieces of up to six letters, up to three digits, and up to two marks: close to what BPE does.
 _PIECE = re.compile(r"[A-Za-z]{1,6}|\d{1,3}|[!-/:-@\[-`{-~]{1,2}|\S")
@@ -9,6 +10,7 @@ _PIECE = re.compile(r"[A-Za-z]{1,6}|\d{1,3}|[!-/:-@\[-`{-~]{1,2}|\S")
 _PROVIDER_FRAMING = 600
 
 
+@lru_cache(maxsize=2048)  # a prompt is mostly made of the parts of the one before
 def estimate_tokens(text: str) -> int:
     return len(_PIECE.findall(text))
 

@@ -58,9 +58,11 @@ class Roster:
         """Check a header's signature, and that its signer held the key and the role then."""
         if (signature := header.signature) is None:
             return
-        public = self.public_key(signature.key, header.actor, signature.roster)
+        # A customer holds no key: the Governor signs that their token confirmed.
+        holder = GOVERNOR if header.actor.startswith("customer:") else header.actor
+        public = self.public_key(signature.key, holder, signature.roster)
         check_signature(public, signature.digests, signature.value)
-        if header.actor != GOVERNOR:
+        if holder != GOVERNOR:
             history = self.roles.get(header.actor, [])
             known = bisect_right(history, signature.roster, key=lambda change: change[0])
             held = history[known - 1][1] if known else []

@@ -163,7 +163,7 @@ def test_an_effect_while_escalated_or_on_an_empty_slot():
 
 def test_an_ending_that_needs_a_person():
     session = Probe(errand(Bank(), ending=Policy()))
-    signature = GOVERNOR.approve(session.gate.statement, note_digest(""))
+    signature = GOVERNOR.sign(session.gate.statement, note_digest(""))
     early = session.forge(
         "session.ended", {"outcome": COMPLETED}, "governor", gate=session.gate.id, signature=signature
     )

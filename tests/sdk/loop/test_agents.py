@@ -39,7 +39,8 @@ def recording(*lines):
     ("line", "told"),
     [
         (call("propose", receipt="paid"), "is a Fact"),
-        (call("finish", approved={"amount": 1}), "is a Decision"),
+        (call("propose", approved={"amount": 1}), "is a Decision"),
+        (call("finish", approved={"amount": 1}), "finish takes no 'approved'"),
         (call("propose", guess="x"), "may not write 'guess'"),
         (call("propose", refund={"amount": 1}, nope=1), "may not write 'nope'"),
         (call("propose", refund={"amount": "lots"}), "refund.amount"),
@@ -73,7 +74,7 @@ def test_repairs_are_bounded():
 
 
 def test_decimals_in_a_models_json_stay_exact():
-    session = Probe(refunds(Bank(), script=[ToolCall("finish", '{"refund": {"amount": 19.90}}')]))
+    session = Probe(refunds(Bank(), script=[ToolCall("propose", '{"refund": {"amount": 19.90}}'), "Hm."]))
     assert str(session.get(Shop.refund).amount) == "19.90"
 
 

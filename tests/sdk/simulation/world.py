@@ -17,6 +17,7 @@ from stateward._engine.decide.calls import unknown_outcomes
 from stateward._engine.due import due
 from stateward._engine.snapshots import read_snapshot, write_snapshot
 from stateward._engine.state import SessionState
+from stateward._loop.memory import MemoryVault
 from stateward._loop.runner import Runner
 from stateward._loop.store import LeaseLost
 from tests.sdk.support import CALLER, GOVERNOR, START, TENANT, signing
@@ -37,6 +38,8 @@ class Work:
 
 
 class WorkerStore:
+    vault = MemoryVault()
+
     def __init__(self, world, work):
         self.world, self.work, self.fence = world, work, work.fence
         self.state = read_snapshot(write_snapshot(world.state), world.state.manifest)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from stateward._codec import JsonObject
-from stateward._engine.apply import agents, calls, gates, session
+from stateward._engine.apply import agents, calls, gates, routing, session, verdicts
 from stateward._engine.due import derived_status
 from stateward._engine.kinds import Kind
 from stateward._engine.state import ENGINE, SessionState
@@ -33,8 +33,11 @@ _RULES: dict[str, tuple[_Handler, tuple[str, ...]]] = {
     Kind.MODEL_REPLIED: (agents.model_replied, ("agent",)),
     Kind.MODEL_DISCARDED: (agents.model_discarded, ("agent",)),
     Kind.PROPOSAL_MADE: (agents.proposal_made, ("agent",)),
-    Kind.AGENT_HANDED_OFF: (agents.handed_off, ("agent",)),
-    Kind.AGENT_FINISHED: (agents.finished, ("agent",)),
+    Kind.AGENT_HANDED_OFF: (routing.handed_off, ("agent",)),
+    Kind.AGENT_FINISHED: (routing.finished, ("agent",)),
+    Kind.AGENT_REDIRECTED: (routing.redirected, (ENGINE,)),
+    Kind.SESSION_IDLED: (routing.idled, (ENGINE,)),
+    Kind.PREVIEW_MADE: (calls.preview_made, ("tool",)),
     Kind.CALL_REFUSED: (calls.call_refused, (ENGINE,)),
     Kind.EFFECT_STARTED: (calls.effect_started, (ENGINE,)),
     Kind.TOOL_RETURNED: (calls.tool_returned, ("tool",)),
@@ -43,7 +46,8 @@ _RULES: dict[str, tuple[_Handler, tuple[str, ...]]] = {
     Kind.EFFECT_SETTLED: (calls.effect_settled, ("token",)),
     Kind.EFFECT_LATE: (calls.effect_late, ("tool",)),
     Kind.GATE_OPENED: (gates.opened, (ENGINE,)),
-    Kind.GATE_SIGNED: (gates.signed, _SIGNERS),
+    Kind.GATE_SIGNED: (verdicts.signed, _SIGNERS),
+    Kind.GATE_CONFIRMED: (verdicts.confirmed, ("customer",)),
     Kind.GATE_SUPERSEDED: (gates.superseded, (ENGINE,)),
     Kind.GATE_EXPIRED: (gates.expired, (ENGINE,)),
     Kind.GATE_REVISITED: (gates.revisited, (ENGINE,)),

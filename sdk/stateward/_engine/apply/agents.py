@@ -3,11 +3,12 @@
 from decimal import Decimal
 
 from stateward._codec import JsonObject, same
-from stateward._engine.apply.moves import check_kind, end_call, enter, next_call, working_branch, write
+from stateward._engine.apply.moves import check_kind, end_call, next_call, working_branch, write
 from stateward._engine.due import need
-from stateward._engine.state import LONG_AGO, Branch, Call, Reservation, SessionState, Turn
+from stateward._engine.queries import unmet_requirement
+from stateward._engine.state import LONG_AGO, Branch, Call, Halt, Reservation, SessionState, Turn
 from stateward._errors import RuleViolation, require
-from stateward._manifest import FINISH, HANDOFF_PREFIX, MESSAGE_SLOT, PROPOSE, AgentSpec
+from stateward._manifest import FINISH, HANDOFF_PREFIX, PROPOSE, AgentSpec
 from stateward._record.events import Header
 
 
@@ -36,13 +37,16 @@ def _check_cost(tokens: int, money: Decimal) -> None:
 def model_asked(state: SessionState, header: Header, body: JsonObject) -> None:
     branch = working_branch(state, header)
     require(need(state, branch) == "model" and not branch.reservation, "stale", "No model call is due here.")
+    require(not unmet_requirement(state, branch, header.at), "unmet", "A requirement of the agent is unmet.")
     tokens, money = body["tokens"], Decimal(body["money"])
     _check_cost(tokens, money)
     if broken := overspend(state, tokens, money):
         raise RuleViolation("budget", broken[1])
     state.turns, state.tokens, state.money = state.turns + 1, state.tokens + tokens, state.money + money
     branch.reservation = Reservation(header.seq, tokens, money)
-    branch.scratch = branch.scratch[body["prompt"]["dropped"] :]
+    branch.scratch, branch.redirects = branch.scratch[body["prompt"]["dropped"] :], 0
+    if branch.node not in state.visited:
+        state.visited = (*state.visited, branch.node)
 
 
 def charge(state: SessionState, branch: Branch, tokens: int, money: Decimal) -> None:
@@ -62,7 +66,7 @@ def model_discarded(state: SessionState, header: Header, body: JsonObject) -> No
 
 
 def model_replied(state: SessionState, header: Header, body: JsonObject) -> None:
-    branch, agent = _acting_agent(state, header)
+    branch, agent = acting_agent(state, header)
     model_discarded(state, header, body)
     state.replies = state.replies | {branch.node: state.replies.get(branch.node, 0) + 1}
     if agent.chats and state.unanswered:
@@ -74,21 +78,33 @@ def model_replied(state: SessionState, header: Header, body: JsonObject) -> None
     # Leaving comes last, whatever order the model chose, so that no call is left behind.
     asked = sorted(body["calls"], key=lambda call: is_leaving(call["name"]))
     branch.calls = tuple(
-        Call(branch.position + index, call["name"], call["args"], call.get("error", ""))
+        Call(
+            branch.position + index,
+            call["name"],
+            call["args"],
+            call.get("error", ""),
+            refusal=_repeat(state, call),
+        )
         for index, call in enumerate(asked)
     )
     branch.position += len(asked)
     branch.scratch = (*branch.scratch, Turn(header.seq, "agent", body["text"], branch.calls))
     if not asked:
         require(agent.chats, "no_customer", "This agent has nobody to talk to.")
-        branch.listening, branch.faults, state.unanswered = True, 0, ()
+        branch.listening_since, branch.faults, state.unanswered = header.at, 0, ()
+
+
+def _repeat(state: SessionState, call: JsonObject) -> Halt | None:
+    if any(same(call["args"], rejected) for rejected in state.rejected.get(call["name"], ())):
+        return Halt("rejected_before", "A reviewer has already rejected this very call. Tell the customer.")
+    return None
 
 
 def is_leaving(name: str) -> bool:
     return name == FINISH or name.startswith(HANDOFF_PREFIX)
 
 
-def _acting_agent(state: SessionState, header: Header) -> tuple[Branch, AgentSpec]:
+def acting_agent(state: SessionState, header: Header) -> tuple[Branch, AgentSpec]:
     branch = working_branch(state, header)
     agent = state.manifest.agent(branch.node)
     if agent is None or header.actor != f"agent:{branch.node}":
@@ -107,35 +123,15 @@ def check_may_propose(state: SessionState, branch: Branch, agent: AgentSpec, slo
     )
 
 
-def _propose(state: SessionState, header: Header, body: JsonObject, call: str) -> tuple[Branch, AgentSpec]:
-    branch, agent = _acting_agent(state, header)
-    require(next_call(branch).name == call, "stale", "The model did not ask for this.")
-    values = body.get("values", {})
-    for slot, value in values.items():
+def proposal_made(state: SessionState, header: Header, body: JsonObject) -> None:
+    branch, agent = acting_agent(state, header)
+    require(next_call(branch).name == PROPOSE, "stale", "The model did not ask for this.")
+    for slot, value in body["values"].items():
         check_may_propose(state, branch, agent, slot)
         write(state, header, slot, value, "proposal")
-    asked = {slot: value for slot, value in branch.calls[0].args.items() if slot != MESSAGE_SLOT}
-    require(same(values, asked), "arguments", "The values are not those that the model gave.")
-    return branch, agent
-
-
-def proposal_made(state: SessionState, header: Header, body: JsonObject) -> None:
-    branch, _ = _propose(state, header, body, PROPOSE)
+    require(
+        same(body["values"], branch.calls[0].args),
+        "arguments",
+        "The values are not those that the model gave.",
+    )
     end_call(state, branch, "Recorded.", ok=True)
-
-
-def handed_off(state: SessionState, header: Header, body: JsonObject) -> None:
-    branch, agent = _propose(state, header, body, HANDOFF_PREFIX + body["to"])
-    require(body["to"] in agent.handoffs, "no_edge", f"{branch.node} may not hand off to {body['to']!r}.")
-    enter(state, branch, body["to"])
-
-
-def finished(state: SessionState, header: Header, body: JsonObject) -> None:
-    branch, agent = _propose(state, header, body, FINISH)
-    if agent.then is None:
-        raise RuleViolation("no_edge", f"{branch.node} cannot finish. It leaves by a handoff.")
-    if body.get("said"):
-        # Answering drops the messages, and an unread one must still hold the next gate.
-        require(not state.unheard, "wait", "The customer has written again. Read that first.")
-        state.unanswered = ()
-    enter(state, branch, agent.then)

@@ -6,36 +6,58 @@ from decimal import Decimal
 
 from stateward._codec import Json, JsonObject, as_text, same
 from stateward._engine.apply.agents import charge
-from stateward._engine.apply.gates import spend
+from stateward._engine.apply.gates import refuse_calls, spend
 from stateward._engine.apply.moves import (
     end_call,
     enter,
+    judge_proposal,
     next_call,
     person_acted,
     update_call,
     working_branch,
     write,
 )
+from stateward._engine.plans import denial, preview_call, preview_due
 from stateward._engine.queries import effect_key, exact_arguments, missing_reads, tool_of
 from stateward._engine.state import LONG_AGO, OUTCOME_UNKNOWN, Branch, Call, Halt, SessionState
 from stateward._errors import RuleViolation, require
 from stateward._manifest import StepSpec, ToolSpec
 from stateward._record.events import Header
+from stateward._secrets import masked
 
 
 def _tool_call(state: SessionState, branch: Branch, body: JsonObject) -> tuple[Call, ToolSpec]:
     call = next_call(branch)
     tool = tool_of(state, branch, call)
-    if tool is None or call.error or body["tool"] != call.name:
+    if tool is None or call.error or call.refusal or body["tool"] != call.name:
         raise RuleViolation("undeclared_tool", f"{branch.node} has no such call waiting.")
     return call, tool
 
 
 def call_refused(state: SessionState, header: Header, body: JsonObject) -> None:
     branch = working_branch(state, header)
-    require(state.manifest.agent(branch.node) and next_call(branch).intent is None, "stale", "It has begun.")
-    end_call(state, branch, body["reason"], ok=False)
+    call = next_call(branch)
+    require(call.intent is None and not call.gate, "stale", "It has begun, or waits at a gate.")
+    refusable = state.manifest.agent(branch.node) or call.refusal or denial(state, call, header.at)
+    require(refusable, "stale", "Nothing refuses this Step's call.")
+    _nothing_happened(state, branch, body["reason"])
+    for _ in range(body["also"]):
+        end_call(state, branch, "It did not run, since its plan was refused.", ok=False)
     branch.faults += body["fault"]
+
+
+def preview_made(state: SessionState, header: Header, body: JsonObject) -> None:
+    branch = working_branch(state, header)
+    call = preview_due(state, branch)
+    if call is None or call.position != body["position"]:
+        raise RuleViolation("stale", "No preview is due for this call.")
+    require(
+        header.actor == f"tool:{preview_call(state, call).name}", "actor", "Only its own preview can answer."
+    )
+    refusal = None if body["refusal"] is None else Halt("refused", body["refusal"])
+    previewed = replace(call, preview=body["value"], previewed=True, refusal=refusal)
+    branch.calls = tuple(previewed if each is call else each for each in branch.calls)
+    branch.failures, branch.not_before = 0, LONG_AGO
 
 
 def effect_started(state: SessionState, header: Header, body: JsonObject) -> None:
@@ -46,6 +68,7 @@ def effect_started(state: SessionState, header: Header, body: JsonObject) -> Non
     require(same(body["args"], exact_arguments(state, call)), "arguments", "The arguments were changed.")
     if call.intent is None:
         require(not missing_reads(state, tool), "missing", "The tool reads a slot that is empty.")
+        require(not denial(state, call, header.at), "denied", "The tool's own conditions deny this call.")
     if call.intent is None and (tool.gate or state.manifest.decision_spent_by(tool)):
         spend(state, header, call, body["args"])
     else:
@@ -70,10 +93,12 @@ def _succeed(state: SessionState, header: Header, branch: Branch, tool: ToolSpec
     if tool.writes:
         write(state, header, tool.writes, value, "fact")
     node = state.manifest.nodes[branch.node]
-    if isinstance(node, StepSpec):
-        enter(state, branch, node.then)
-    else:
-        end_call(state, branch, as_text(value), ok=True)
+    if not isinstance(node, StepSpec):
+        end_call(state, branch, as_text(masked(value)), ok=True)
+        return
+    if node.verifies:
+        judge_proposal(state, node.verifies, "accepted")
+    enter(state, branch, node.then)
 
 
 def tool_refused(state: SessionState, header: Header, body: JsonObject) -> None:
@@ -84,8 +109,14 @@ def tool_refused(state: SessionState, header: Header, body: JsonObject) -> None:
 def _nothing_happened(state: SessionState, branch: Branch, reason: str) -> None:
     node = state.manifest.nodes[branch.node]
     if not isinstance(node, StepSpec):
+        if gate := branch.calls[0].gate:
+            refuse_calls(
+                branch, gate, Halt("wait", "It did not run, since an earlier call of its plan did not.")
+            )
         end_call(state, branch, reason, ok=False)
     elif node.refused:
+        if node.verifies:
+            judge_proposal(state, node.verifies, "rejected", reason)
         enter(state, branch, node.refused)
     else:
         # Its Decision and its key are used up, so a retry is a new call.
@@ -97,8 +128,11 @@ def attempt_failed(state: SessionState, header: Header, body: JsonObject) -> Non
     branch = working_branch(state, header)
     if body.get("unspent"):
         charge(state, branch, 0, Decimal(0))
+        state.turns = max(state.turns - 1, 0)
     branch.reservation = None
     branch.failures += 1
+    if body.get("lost"):
+        branch.calls = tuple(replace(call, previewed=False) for call in branch.calls)
     call = branch.calls[0] if branch.calls else None
     effect = state.manifest.tools[call.name].effect if call and call.intent is not None else "none"
     out_of_attempts = body.get("final") or branch.failures > state.manifest.budget.retries

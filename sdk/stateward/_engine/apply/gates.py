@@ -1,35 +1,25 @@
-"""Folding a gate: its statement, its signatures, and the spending or lapsing of its Decision."""
+"""Folding a gate: its statement, and the spending or lapsing of its Decision."""
 
 from dataclasses import replace
 from datetime import datetime
 
 from stateward._codec import JsonObject, loads_stored, same
 from stateward._engine.apply.moves import (
-    end_call,
     enter,
     mark,
     next_call,
-    person_acted,
     working_branch,
-    write,
 )
-from stateward._engine.queries import gate_for, gate_writing, holds, outdated_evidence
+from stateward._engine.plans import denial, plan_of, preview_due, why_calls_lapsed
+from stateward._engine.queries import gate_for, gate_writing, outdated_evidence
 from stateward._engine.state import Branch, Call, Halt, OpenGate, SessionState
 from stateward._engine.statements import build_statement, request_of
 from stateward._errors import RuleViolation, require
-from stateward._manifest import GateSpec, StepSpec
+from stateward._manifest import GateSpec
 from stateward._record.events import Header
 from stateward._record.signatures import (
-    APPROVE,
-    GOVERNOR,
-    REJECT,
-    Signature,
-    ballot_digest,
-    note_digest,
     statement_digest,
 )
-
-REJECTED_TEXT = "A reviewer rejected this call, so it did not run. Do not call it again."
 
 
 def opened(state: SessionState, header: Header, body: JsonObject) -> None:
@@ -42,6 +32,8 @@ def opened(state: SessionState, header: Header, body: JsonObject) -> None:
     truthful = build_statement(state, branch, header.gate, statement["salt"], header.at)
     require(same(statement, truthful), "statement", "The statement is not what the session asks for.")
     request = request_of(state, branch)
+    denied = request.kind == "call" and any(denial(state, call, header.at) for call in plan_of(state, branch))
+    require(not denied, "denied", "The tool's own conditions deny this call.")
     unread = max(state.heard, state.acknowledged)
     state.gates[header.gate] = OpenGate(
         id=header.gate,
@@ -72,26 +64,6 @@ def open_gate(state: SessionState, gate_id: str) -> OpenGate:
     return gate
 
 
-def needs_no_person(state: SessionState, gate: OpenGate) -> bool:
-    unless = gate.policy.unless
-    if unless is None or gate.messages:
-        return False
-    return all(holds(state, unless, state.at, args=call["args"]) for call in gate.calls)
-
-
-def check_ballot(header: Header, note: str) -> Signature:
-    """Tie a header's signature to its statement, verdict, signer and words. The key is checked elsewhere."""
-    signature = header.signature
-    if (
-        signature is None
-        or signature.verdict not in (APPROVE, REJECT)
-        or signature.note != note
-        or ballot_digest(header.statement, signature.verdict, header.actor, note) not in signature.digests
-    ):
-        raise RuleViolation("bad_signature", "The signature is not over this statement, verdict and reason.")
-    return signature
-
-
 def check_still_valid(state: SessionState, gate: OpenGate) -> None:
     require(state.at < gate.expires, "expired", "The gate has expired.")
     require(
@@ -99,100 +71,41 @@ def check_still_valid(state: SessionState, gate: OpenGate) -> None:
     )
 
 
-def signed(state: SessionState, header: Header, body: JsonObject) -> None:
-    gate = open_gate(state, header.gate)
-    check_still_valid(state, gate)
-    require(header.statement == gate.statement, "bad_signature", "The signature is over another statement.")
-    require(
-        body["seen"] == gate.seen,
-        "unacknowledged",
-        "The customer has written since. Read and acknowledge their message before signing.",
+def refuse_calls(branch: Branch, gate: str, refusal: Halt) -> None:
+    """Doom each of a gate's calls that has not begun."""
+    branch.calls = tuple(
+        replace(call, refusal=refusal) if call.gate == gate and call.intent is None else call
+        for call in branch.calls
     )
-    signature = check_ballot(header, note_digest(gate.salt, gate.seen, body["reason"], body["message"]))
-    if header.actor == GOVERNOR:
-        allowed = signature.verdict == APPROVE and needs_no_person(state, gate)
-        require(allowed, "person_needed", "The policy asks for a person here.")
-    else:
-        _check_signer(state, gate, header.actor, signature, body["reason"])
-        person_acted(state)
-        state.acknowledged = max(state.acknowledged, gate.seen)
-    signers = (*gate.signers, header.actor)
-    if signature.verdict == REJECT:
-        _reject(state, gate, body["message"])
-    elif header.actor == GOVERNOR or len(signers) >= gate.policy.quorum:
-        _approve(state, header, replace(gate, signers=signers, approved=True))
-    else:
-        state.gates[gate.id] = replace(gate, signers=signers)
 
 
-def _check_signer(
-    state: SessionState, gate: OpenGate, signer: str, signature: Signature, reason: str
-) -> None:
-    roles = gate.policy.roles
-    require(signature.role in roles, "role", f"Signing this needs the role {' or '.join(roles)}.")
-    require(signer != state.started_by, "own_request", "Whoever asked for something may not sign for it.")
-    require(signer not in gate.signers, "already_signed", "You have already signed this gate.")
-    require(signature.verdict == APPROVE or reason.strip(), "reason_needed", "A rejection needs a reason.")
-
-
-def _approve(state: SessionState, header: Header, gate: OpenGate) -> None:
-    state.gates[gate.id] = gate
-    node = state.manifest.nodes.get(gate.node)
-    if not isinstance(node, GateSpec):
-        return
-    write(state, header, node.writes, state.value(node.proposal), "decision", source=f"gate:{gate.node}")
-    _judge_proposal(state, node, "accepted")
-    if node.writes not in state.manifest.spenders:
-        del state.gates[gate.id]
-    branch = state.branches[gate.branch]
-    if branch.gate == gate.id:
-        enter(state, branch, node.approved)
-
-
-def _judge_proposal(state: SessionState, node: GateSpec, status: str) -> None:
-    if state.manifest.slots[node.proposal].kind == "proposal":
-        mark(state, node.proposal, status)
-
-
-def _reject(state: SessionState, gate: OpenGate, message: str) -> None:
-    branch, node = state.branches[gate.branch], state.manifest.nodes.get(gate.node)
-    waiting_here = branch.gate == gate.id
-    rejected_calls = sum(call.gate == gate.id and call.intent is None for call in branch.calls)
-    _close(state, gate, decision="withheld")
-    if isinstance(node, GateSpec):
-        _judge_proposal(state, node, "rejected")
-        if waiting_here:
-            enter(state, branch, node.rejected)
-    elif node is None:
-        branch.halt = Halt("ending_rejected", f"A reviewer refused to let the session end as {gate.node}.")
-    elif isinstance(node, StepSpec):
-        enter(state, branch, node.refused or "rejected")
-    else:
-        for _ in range(rejected_calls):
-            end_call(state, branch, f"{REJECTED_TEXT} {message}".strip(), ok=False)
-
-
-def _close(state: SessionState, gate: OpenGate, *, decision: str) -> Branch:
+def close(state: SessionState, gate: OpenGate, *, decision: str) -> Branch:
     del state.gates[gate.id]
     node, branch = state.manifest.nodes.get(gate.node), state.branches[gate.branch]
     if isinstance(node, GateSpec):
         mark(state, node.writes, decision)
     if branch.gate == gate.id:
         branch.gate = ""
-    branch.calls = tuple(replace(call, gate="") if call.gate == gate.id else call for call in branch.calls)
+    branch.calls = tuple(
+        replace(call, gate="", previewed=False) if call.gate == gate.id else call for call in branch.calls
+    )
     return branch
 
 
 def superseded(state: SessionState, header: Header, body: JsonObject) -> None:
     require(header.gate in state.gates, "gate_closed", "This gate is no longer open.")
-    _close(state, state.gates[header.gate], decision="lapsed")
+    if body.get("withdrawn"):
+        refuse_calls(
+            state.branches[state.gates[header.gate].branch], header.gate, Halt("wait", body["reason"])
+        )
+    close(state, state.gates[header.gate], decision="lapsed")
 
 
 def expired(state: SessionState, header: Header, body: JsonObject) -> None:
     gate = open_gate(state, header.gate)
     require(state.at >= gate.expires, "not_expired", "The gate has not expired.")
     awaited = state.branches[gate.branch].gate == gate.id or gate.kind == "call"
-    branch = _close(state, gate, decision="lapsed")
+    branch = close(state, gate, decision="lapsed")
     if awaited:
         branch.halt = Halt("expired", "Nobody signed before the gate expired.")
 
@@ -223,6 +136,10 @@ def spend(state: SessionState, header: Header, call: Call, args: JsonObject) -> 
     if gate is None or not gate.approved or header.gate != gate.id:
         raise RuleViolation("no_decision", f"{call.name} needs a signed Decision of its own, and has none.")
     check_still_valid(state, gate)
+    current = not preview_due(state, state.branches[gate.branch]) and not why_calls_lapsed(
+        state, gate, state.at
+    )
+    require(current, "superseded", "The preview has not been checked again, or has changed.")
     allowed, *rest = gate.calls
     exact = allowed["tool"] == call.name and same(allowed["args"], args)
     require(exact, "arguments", "The arguments are not those that were signed.")

@@ -17,6 +17,7 @@ _WRITERS = {
     "proposal": "a Proposal, which only a model writes",
     "fact": "a Fact, which only a tool or a backend that may vouch for it writes",
     "decision": "a Decision, which only a gate writes",
+    "routing": "the routing, which only the engine writes",
 }
 
 
@@ -56,6 +57,11 @@ def mark(state: SessionState, slot: str, status: str) -> None:
         state.cells[slot] = replace(state.cells[slot], changed=state.seq)
 
 
+def judge_proposal(state: SessionState, slot: str, status: str, note: str = "") -> None:
+    if state.manifest.slots[slot].kind == "proposal" and slot in state.cells:
+        state.cells[slot] = replace(state.cells[slot], status=status, note=note)
+
+
 def working_branch(state: SessionState, header: Header) -> Branch:
     """The branch that an event belongs to, which must be free to go on."""
     branch = state.branch(header.branch)
@@ -69,7 +75,8 @@ def enter(state: SessionState, branch: Branch, target: str) -> None:
     branch.node, branch.visit = target, branch.visit + 1
     branch.position = branch.failures = branch.faults = 0
     branch.calls = branch.scratch = ()
-    branch.listening, branch.gate, branch.not_before = False, "", LONG_AGO
+    branch.listening_since, branch.gate, branch.not_before = None, "", LONG_AGO
+    _take_up(branch)
     if target in ENDINGS:
         return
     admit(state, branch)
@@ -79,7 +86,18 @@ def enter(state: SessionState, branch: Branch, target: str) -> None:
     elif isinstance(node, AgentSpec) and node.chats:
         reads_customer = MESSAGE_SLOT in node.reads
         branch.scratch = state.unanswered if reads_customer else state.unheard
-        branch.listening = reads_customer and MESSAGE_SLOT not in state.cells
+        if reads_customer and MESSAGE_SLOT not in state.cells:
+            branch.listening_since = state.at
+
+
+def _take_up(branch: Branch) -> None:
+    """Coming back to work that was put aside, by any path, brings back what it was handed."""
+    branch.payload, branch.sender, branch.redirects = {}, "", 0
+    for at, intent in enumerate(branch.aside):
+        if intent.node == branch.node:
+            branch.payload, branch.sender, branch.redirects = intent.payload, intent.sender, intent.redirects
+            branch.aside = branch.aside[:at]
+            return
 
 
 def admit(state: SessionState, branch: Branch) -> None:

@@ -5,8 +5,9 @@ from datetime import datetime
 
 from stateward import _limits as limits
 from stateward._codec import JsonObject
-from stateward._engine.apply.gates import check_ballot, check_still_valid
+from stateward._engine.apply.gates import check_still_valid
 from stateward._engine.apply.moves import admit, enter, person_acted, working_branch, write
+from stateward._engine.apply.verdicts import check_ballot
 from stateward._engine.queries import holds
 from stateward._engine.state import LONG_AGO, MAIN, OUTCOME_UNKNOWN, Branch, Halt, SessionState, Status, Turn
 from stateward._errors import RuleViolation, require
@@ -39,9 +40,10 @@ def _customer_spoke(state: SessionState, turn: Turn) -> None:
     )
     person_acted(state)
     state.unanswered = (*state.unanswered, turn)[-most:]
+    state.rejected = dict.fromkeys(state.rejected, ())
     for branch in state.branches.values():
         if (agent := state.manifest.agent(branch.node)) and agent.chats:
-            branch.scratch, branch.listening, branch.faults = (*branch.scratch, turn), False, 0
+            branch.scratch, branch.listening_since, branch.faults = (*branch.scratch, turn), None, 0
     # "Don't cancel!" holds whatever has not begun: nobody has signed with these words in view.
     for gate in list(state.gates.values()):
         state.gates[gate.id] = replace(
@@ -83,6 +85,7 @@ def resumed(state: SessionState, header: Header, body: JsonObject) -> None:
     person_acted(state)
     for branch in halted:
         branch.halt, branch.failures, branch.faults, branch.not_before = None, 0, 0, LONG_AGO
+        branch.redirects = 0
         if branch.barred:
             admit(state, branch)
 

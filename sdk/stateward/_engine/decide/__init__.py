@@ -27,6 +27,8 @@ _HANDLERS: dict[type, Callable[[Draft, Any], None]] = {
     commands.RecordFailure: calls.record_failure,
     commands.RecordLateResult: calls.record_late_result,
     commands.Settle: calls.settle,
+    commands.RecordPreview: calls.record_preview,
+    commands.Confirm: gates.confirm,
     commands.Sign: gates.sign,
 }
 

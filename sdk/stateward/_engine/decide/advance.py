@@ -5,8 +5,9 @@ from stateward._engine.apply.gates import way_back
 from stateward._engine.apply.session import choose_route
 from stateward._engine.decide import agents, gates
 from stateward._engine.decide.draft import Draft
+from stateward._engine.decide.vetting import missing_for, vet_calls
 from stateward._engine.kinds import Kind
-from stateward._engine.queries import events_behind, gate_for, missing_reads, slots_in
+from stateward._engine.queries import events_behind, gate_for, slots_in
 from stateward._engine.state import Branch
 from stateward._manifest import AgentSpec, GateSpec, RouteSpec, StepSpec
 
@@ -75,9 +76,9 @@ def _prepare_step(draft: Draft, branch: Branch, step: StepSpec) -> None:
         draft.escalate(
             branch, "no_decision", f"{step.tool} needs a Decision in {decision} that is not yet spent."
         )
-    elif missing := missing_reads(state, tool):
+    elif missing := missing_for(state, tool):
         draft.escalate(
             branch, "missing", f"{step.tool} needs {', '.join(missing)}, which nothing has written."
         )
-    elif tool.gate and not call.gate:
-        gates.open_gate(draft, branch)
+    elif tool.gate or tool.deny:
+        vet_calls(draft, branch)

@@ -1,20 +1,19 @@
-"""A model's turn: reserving its cost, recording its reply, and judging each call that it makes."""
+"""A model's turn: reserving its cost, recording its reply, and carrying out what needs no tool."""
 
 from stateward import _limits as limits
-from stateward._codec import JsonObject, shorten, text_within
-from stateward._engine.apply.agents import check_may_propose, is_leaving, overspend
+from stateward._codec import JsonObject, text_within
+from stateward._engine.apply.agents import check_may_propose, overspend
+from stateward._engine.apply.routing import MOST_REDIRECTS, may_redirect
 from stateward._engine.commands import AskModel, RecordReply
-from stateward._engine.decide import gates
 from stateward._engine.decide.draft import Draft
+from stateward._engine.decide.vetting import refuse_call, vet_calls
+from stateward._engine.due import idle_deadline
 from stateward._engine.kinds import Kind
-from stateward._engine.queries import events_behind, gate_for, missing_reads, tool_of
+from stateward._engine.queries import events_behind, offered_calls, slots_in, unmet_requirement
 from stateward._engine.state import Branch, Call, SessionState
-from stateward._errors import RuleViolation, require
+from stateward._errors import BadValue, RuleViolation, require
 from stateward._manifest import FINISH, HANDOFF_PREFIX, MESSAGE_SLOT, PROPOSE, AgentSpec
 from stateward._manifest_checks import suggest
-
-# Refusals that are no fault of the model's, so they do not use up its repair turns.
-_BLAMELESS = {"wait"}
 
 
 def _agent_at(state: SessionState, branch: Branch) -> AgentSpec:
@@ -28,6 +27,8 @@ def ask_model(draft: Draft, command: AskModel) -> None:
     branch = state.branch(command.branch)
     agent = _agent_at(state, branch)
     require(not _outdated(state, agent, command.as_of), "stale", "The prompt was built from an older state.")
+    if unmet_requirement(state, branch, draft.now):
+        return
     if broken := overspend(state, command.tokens, command.money):
         draft.escalate(branch, *broken)
         return
@@ -38,14 +39,12 @@ def ask_model(draft: Draft, command: AskModel) -> None:
         "tokens": command.tokens,
         "money": command.money,
     }
-    draft.emit(Kind.MODEL_ASKED, body, branch, read=events_behind(state, agent.reads))
+    draft.emit(Kind.MODEL_ASKED, body, branch, read=events_behind(state, agent.sees))
 
 
 def _outdated(state: SessionState, agent: AgentSpec, as_of: int) -> bool:
-    message = state.cells.get(MESSAGE_SLOT)
-    if agent.chats and message and message.seq > as_of:
-        return True
-    return any(cell.seq > as_of for slot in agent.reads if (cell := state.cells.get(slot)))
+    watched = (*agent.sees, MESSAGE_SLOT) if agent.chats else agent.sees
+    return any(cell.seq > as_of for slot in watched if (cell := state.cells.get(slot)))
 
 
 def record_reply(draft: Draft, command: RecordReply) -> None:
@@ -61,7 +60,10 @@ def record_reply(draft: Draft, command: RecordReply) -> None:
     }
     if fault := command.fault or _fault_in(agent, command):
         body["fault"] = fault
-    kind = Kind.MODEL_DISCARDED if _outdated(draft.state, agent, command.asked) else Kind.MODEL_REPLIED
+    dropped = _outdated(draft.state, agent, command.asked) or unmet_requirement(
+        draft.state, branch, draft.now
+    )
+    kind = Kind.MODEL_DISCARDED if dropped else Kind.MODEL_REPLIED
     draft.emit(kind, body, branch, actor=f"agent:{branch.node}", read=(command.asked,))
 
 
@@ -74,79 +76,76 @@ def _fault_in(agent: AgentSpec, reply: RecordReply) -> str:
 
 
 def advance_agent(draft: Draft, branch: Branch, agent: AgentSpec) -> None:
-    if not branch.calls:
-        if branch.faults > draft.state.manifest.budget.retries:
-            last = next(turn.text for turn in reversed(branch.scratch) if not turn.ok)
-            draft.escalate(
-                branch, "invalid_output", f"{branch.node} kept giving invalid output. Last: {last}"
-            )
+    state = draft.state
+    if may_redirect(branch) and (unmet := unmet_requirement(state, branch, draft.now)):
+        _redirect(draft, branch, *unmet)
+    elif branch.calls and branch.calls[0].name in agent.tools:
+        vet_calls(draft, branch)
+    elif branch.calls:
+        try:
+            _carry_out(draft, branch, agent, branch.calls[0])
+        except RuleViolation as violation:
+            refuse_call(draft, branch, violation)
+    elif (deadline := idle_deadline(state, branch)) and draft.now >= deadline:
+        draft.emit(Kind.SESSION_IDLED, {"node": branch.node}, branch)
+    elif branch.faults > state.manifest.budget.retries:
+        last = next(turn.text for turn in reversed(branch.scratch) if not turn.ok)
+        draft.escalate(branch, "invalid_output", f"{branch.node} kept giving invalid output. Last: {last}")
+
+
+def _redirect(draft: Draft, branch: Branch, because: str, target: str) -> None:
+    if branch.redirects >= MOST_REDIRECTS:
+        reason = f"{branch.node} needs {because}, and {branch.redirects} visits to {target} did not bring that about."
+        draft.escalate(branch, "redirect_loop", reason)
         return
-    call = branch.calls[0]
-    if call.gate:
-        return
-    try:
-        _judge(draft, branch, agent, call)
-    except RuleViolation as violation:
-        body = {
-            "node": branch.node,
-            "tool": call.name,
-            "code": violation.code,
-            "reason": shorten(violation.reason),
-            "fault": violation.code not in _BLAMELESS,
-        }
-        draft.emit(Kind.CALL_REFUSED, body, branch)
+    read = events_behind(draft.state, slots_in(draft.state, because))
+    draft.emit(
+        Kind.AGENT_REDIRECTED, {"node": branch.node, "because": because, "to": target}, branch, read=read
+    )
 
 
-def offered_calls(agent: AgentSpec) -> list[str]:
-    return [
-        *agent.tools,
-        *([PROPOSE] if agent.writes else []),
-        *(HANDOFF_PREFIX + target for target in agent.handoffs),
-        *([FINISH] if agent.then else []),
-    ]
-
-
-def _judge(draft: Draft, branch: Branch, agent: AgentSpec, call: Call) -> None:
-    """Carry out a call that needs no tool, open a gate for one that does, or raise the reason to refuse it."""
-    state, offered = draft.state, offered_calls(agent)
-    if call.name == PROPOSE:
-        for slot in call.args:
-            check_may_propose(state, branch, agent, slot)
+def _carry_out(draft: Draft, branch: Branch, agent: AgentSpec, call: Call) -> None:
+    """Propose, finish or hand off, or raise the reason to refuse."""
+    state, offered = draft.state, offered_calls(branch, agent)
+    for slot in call.args if call.name == PROPOSE else ():
+        check_may_propose(state, branch, agent, slot)
     if call.name not in offered:
         raise RuleViolation(
             "undeclared_tool", f"There is no tool {call.name!r}. {suggest(call.name, offered)}"
         )
-    require(not call.error, "bad_value", call.error)
-    tool = tool_of(state, branch, call)
-    if tool is None:
-        _carry_out(draft, branch, agent, call)
-        return
-    require(
-        not call.args.keys() & tool.reads.keys(), "bad_value", "That argument comes from the state, not you."
-    )
-    tool.checker.check(call.args, call.name)
-    if missing := missing_reads(state, tool):
-        raise RuleViolation("missing", f"{call.name} cannot run until {', '.join(missing)} is known.")
-    if state.manifest.decision_spent_by(tool) and not gate_for(state, call):
-        raise RuleViolation("no_decision", f"{call.name} needs a signed Decision that is not yet spent.")
-    if tool.gate:
-        gates.open_gate(draft, branch)
-
-
-def _carry_out(draft: Draft, branch: Branch, agent: AgentSpec, call: Call) -> None:
-    state, values = draft.state, dict(call.args)
     body: JsonObject = {"node": branch.node}
-    if call.name == FINISH and agent.chats and (said := values.pop(MESSAGE_SLOT, None)):
-        body["said"] = text_within(said, limits.MESSAGE_CHARACTERS, "The message")
-    for slot, value in values.items():
-        check_may_propose(state, branch, agent, slot)
-        state.manifest.slots[slot].checker.check(value, slot)
-    if is_leaving(call.name):
+    actor = f"agent:{branch.node}"
+    if call.name.startswith(HANDOFF_PREFIX):
+        target = call.name.removeprefix(HANDOFF_PREFIX)
+        _check_payload(agent, call, target)
         _check_free_to_leave(state, branch, agent)
-    kind = {PROPOSE: Kind.PROPOSAL_MADE, FINISH: Kind.AGENT_FINISHED}.get(call.name, Kind.AGENT_HANDED_OFF)
-    if kind == Kind.AGENT_HANDED_OFF:
-        body["to"] = call.name.removeprefix(HANDOFF_PREFIX)
-    draft.emit(kind, body | {"values": values}, branch, actor=f"agent:{branch.node}", slots=tuple(values))
+        draft.emit(Kind.AGENT_HANDED_OFF, body | {"to": target, "payload": call.args}, branch, actor=actor)
+        return
+    require(not call.error, "bad_value", call.error)
+    if call.name == PROPOSE:
+        for slot, value in call.args.items():
+            state.manifest.slots[slot].checker.check(value, slot)
+        draft.emit(
+            Kind.PROPOSAL_MADE, body | {"values": call.args}, branch, actor=actor, slots=tuple(call.args)
+        )
+        return
+    if unknown := sorted(call.args.keys() - ({MESSAGE_SLOT} if agent.chats else set())):
+        raise BadValue(f"{FINISH} takes no {unknown[0][:60]!r}.")
+    if said := call.args.get(MESSAGE_SLOT):
+        body["said"] = text_within(said, limits.MESSAGE_CHARACTERS, "The message")
+    _check_free_to_leave(state, branch, agent)
+    draft.emit(Kind.AGENT_FINISHED, body, branch, actor=actor)
+
+
+def _check_payload(agent: AgentSpec, call: Call, target: str) -> None:
+    handoff = agent.handoffs[target]
+    try:
+        require(not call.error, "bad_value", call.error)
+        handoff.checker.check(call.args, call.name)
+    except RuleViolation as violation:
+        absent = [name for name in handoff.payload.get("required", ()) if name not in call.args]
+        advice = f"Collect this first: {', '.join(absent)}." if absent else violation.reason
+        raise RuleViolation("bad_handoff", f"The handoff to {target} was halted. {advice}") from None
 
 
 def _check_free_to_leave(state: SessionState, branch: Branch, agent: AgentSpec) -> None:

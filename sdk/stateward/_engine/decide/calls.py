@@ -8,6 +8,7 @@ from stateward._engine.commands import (
     Place,
     RecordFailure,
     RecordLateResult,
+    RecordPreview,
     RecordResult,
     Settle,
     StartEffect,
@@ -16,12 +17,13 @@ from stateward._engine.decide.draft import Draft
 from stateward._engine.decide.gates import review_open_gates
 from stateward._engine.due import need
 from stateward._engine.kinds import Kind
-from stateward._engine.queries import effect_key, events_behind, exact_arguments, gate_for
+from stateward._engine.plans import denial, preview_call, preview_due
+from stateward._engine.queries import effect_key, events_behind, exact_arguments, gate_for, unmet_requirement
 from stateward._engine.state import OUTCOME_UNKNOWN, Branch, Call, SessionState
 from stateward._errors import RuleViolation, require
 from stateward._manifest import ToolSpec
 
-_LONGEST_BACKOFF_SECONDS = 60
+_LONGEST_BACKOFF_SECONDS = 300
 
 
 def _call_at(state: SessionState, place: Place) -> tuple[Branch, Call, ToolSpec]:
@@ -44,6 +46,10 @@ def start_effect(draft: Draft, command: StartEffect) -> None:
     state = draft.state
     branch, call, tool = _call_at(state, command.place)
     require(need(state, branch) == "tool", "stale", "The call is held.")
+    if call.intent is None and (
+        denial(state, call, draft.now) or unmet_requirement(state, branch, draft.now)
+    ):
+        return  # time alone has changed the answer, and `advance` acts on that
     gate = None
     if call.intent is None:
         _check_reads_unchanged(state, tool, command.as_of)
@@ -75,6 +81,22 @@ def record_result(draft: Draft, command: RecordResult) -> None:
     draft.emit(Kind.TOOL_RETURNED, body, branch, actor=actor, read=read, slots=slots)
 
 
+def record_preview(draft: Draft, command: RecordPreview) -> None:
+    state, place = draft.state, command.place
+    branch = state.branch(place.branch)
+    call = preview_due(state, branch)
+    if call is None or (branch.visit, call.position) != (place.visit, place.position):
+        raise RuleViolation("stale", "The branch has moved on since.")
+    name = preview_call(state, call).name
+    tool = state.manifest.tools[name]
+    _check_reads_unchanged(state, tool, command.as_of)
+    refusal = None if command.refusal is None else shorten(command.refusal)
+    body = {"tool": call.name, "position": call.position, "value": command.value, "refusal": refusal}
+    draft.emit(
+        Kind.PREVIEW_MADE, body, branch, actor=f"tool:{name}", read=events_behind(state, tool.reads.values())
+    )
+
+
 def _check_result(state: SessionState, call: Call, tool: ToolSpec, value: Json) -> tuple[str, ...]:
     if tool.writes is None:
         check_size(value, f"The result of {call.name}")
@@ -87,14 +109,15 @@ def record_failure(draft: Draft, command: RecordFailure) -> None:
     branch = draft.state.branch(command.branch)
     require(need(draft.state, branch) in ("tool", "model"), "stale", "Nothing was being attempted.")
     # The jitter parts sessions that failed together, such as all those on a worker that one of them killed.
-    jitter = 1 + draft.context.random(1)[0] / 256
-    backoff = max(command.retry_after, 0.25 * 2 ** min(branch.failures, 10) * jitter)
+    jitter = 1 + draft.context.random(1)[0] / 512
+    backoff = max(command.retry_after, 0.25 * 2 ** min(branch.failures, 8)) * jitter
     body: JsonObject = {
         "node": branch.node,
         "tool": branch.calls[0].name if branch.calls else None,
         "error": shorten(command.error),
         "final": command.final,
         "unspent": command.unspent,
+        "lost": command.lost,
         "retry_at": write_time(draft.now + timedelta(seconds=min(backoff, _LONGEST_BACKOFF_SECONDS))),
     }
     draft.emit(Kind.ATTEMPT_FAILED, body, branch)

@@ -21,9 +21,9 @@ class Governor:
     key: SigningKey
     roster: int
 
-    def approve(self, statement: str, note: str) -> Signature:
-        digests = (ballot_digest(statement, APPROVE, GOVERNOR, note),)
-        return Signature(self.key.id, GOVERNOR, self.roster, APPROVE, note, digests, self.key.sign(digests))
+    def sign(self, statement: str, note: str, verdict: str = APPROVE, signer: str = GOVERNOR) -> Signature:
+        digests = (ballot_digest(statement, verdict, signer, note),)
+        return Signature(self.key.id, GOVERNOR, self.roster, verdict, note, digests, self.key.sign(digests))
 
 
 class Context(NamedTuple):

@@ -2,10 +2,12 @@
 
 from stateward._codec import dumps
 from stateward._engine.apply import gates as rules
-from stateward._engine.commands import Sign
+from stateward._engine.apply.verdicts import needs_no_person
+from stateward._engine.commands import Confirm, Sign
 from stateward._engine.decide.draft import Draft
 from stateward._engine.kinds import Kind
-from stateward._engine.queries import gate_writing, outdated_evidence
+from stateward._engine.plans import why_calls_lapsed
+from stateward._engine.queries import gate_writing, outdated_evidence, unmet_requirement
 from stateward._engine.state import Branch, OpenGate
 from stateward._engine.statements import build_statement
 from stateward._errors import BadValue
@@ -14,6 +16,7 @@ from stateward._record.ballots import Ballot
 from stateward._record.signatures import (
     APPROVE,
     GOVERNOR,
+    REJECT,
     Signature,
     check_signature,
     ending_digest,
@@ -40,9 +43,13 @@ def open_gate(draft: Draft, branch: Branch) -> None:
     except BadValue as error:
         draft.escalate(branch, "too_large", f"The gate's statement is too large. {error.reason}")
         return
+    _approve_if_no_person_is_needed(draft, gate_id)
+
+
+def _approve_if_no_person_is_needed(draft: Draft, gate_id: str) -> None:
     gate = draft.state.gates[gate_id]
-    if rules.needs_no_person(draft.state, gate):
-        signature = draft.context.governor.approve(gate.statement, note_digest(gate.salt))
+    if needs_no_person(draft.state, gate):
+        signature = draft.context.governor.sign(gate.statement, note_digest(gate.salt))
         _record_signature(draft, gate, GOVERNOR, signature, Ballot(verdict=APPROVE))
 
 
@@ -55,6 +62,23 @@ def open_value_gate(draft: Draft, branch: Branch, node: GateSpec) -> None:
         _supersede(draft, older, "A new request for the same Decision replaces it.")
     else:
         open_gate(draft, branch)
+
+
+def confirm(draft: Draft, command: Confirm) -> None:
+    gate = rules.open_gate(draft.state, command.gate)
+    verdict = APPROVE if command.agreed else REJECT
+    signature = draft.context.governor.sign(gate.statement, note_digest(gate.salt), verdict, command.customer)
+    draft.emit(
+        Kind.GATE_CONFIRMED,
+        {},
+        draft.state.branches[gate.branch],
+        actor=command.customer,
+        gate=gate.id,
+        statement=gate.statement,
+        signature=signature,
+    )
+    if command.agreed:
+        _approve_if_no_person_is_needed(draft, gate.id)
 
 
 def sign(draft: Draft, command: Sign) -> None:
@@ -95,21 +119,34 @@ def review_open_gates(draft: Draft) -> None:
     for gate in list(draft.state.gates.values()):
         if outdated := outdated_evidence(draft.state, gate):
             _supersede(draft, gate, f"The evidence changed: {', '.join(outdated)}.")
+        elif gate.kind == "call" and unmet_requirement(
+            draft.state, draft.state.branches[gate.branch], draft.now
+        ):
+            _supersede(draft, gate, "A requirement of the agent is no longer met.", withdrawn=True)
+        elif reason := why_calls_lapsed(draft.state, gate, draft.now):
+            _supersede(draft, gate, reason)
+        elif (
+            gate.awaits_customer
+            and draft.state.manifest.agent(gate.node)
+            and (draft.state.unheard or draft.now >= gate.expires)
+        ):
+            _supersede(draft, gate, "The customer did not confirm this, so it did not run.", withdrawn=True)
         elif draft.now >= gate.expires and gate.approved:
             _supersede(draft, gate, "The Decision expired before it was used.")
         elif draft.now >= gate.expires:
             draft.emit(Kind.GATE_EXPIRED, {}, draft.state.branches[gate.branch], gate=gate.id)
 
 
-def _supersede(draft: Draft, gate: OpenGate, reason: str) -> None:
-    draft.emit(Kind.GATE_SUPERSEDED, {"reason": reason}, draft.state.branches[gate.branch], gate=gate.id)
+def _supersede(draft: Draft, gate: OpenGate, reason: str, *, withdrawn: bool = False) -> None:
+    body = {"reason": reason, "withdrawn": withdrawn}
+    draft.emit(Kind.GATE_SUPERSEDED, body, draft.state.branches[gate.branch], gate=gate.id)
 
 
 def end_session(draft: Draft, branch: Branch) -> None:
     state, body = draft.state, {"outcome": branch.node}
     if state.manifest.ending is None:
         statement = ending_digest(state.id, state.head, branch.node)
-        signature = draft.context.governor.approve(statement, note_digest(""))
+        signature = draft.context.governor.sign(statement, note_digest(""))
         draft.emit(Kind.SESSION_ENDED, body, branch, actor=GOVERNOR, statement=statement, signature=signature)
     elif not branch.gate:
         open_gate(draft, branch)

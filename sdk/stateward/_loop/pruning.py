@@ -1,0 +1,39 @@
+"""Fitting a prompt under its cap: first the oldest turns go, then long results are clipped. Slots never go."""
+
+from bisect import bisect_left
+
+from stateward._engine.state import Branch, SessionState
+from stateward._errors import RuleViolation
+from stateward._loop.prompts import Prompt, Shape, build_prompt
+from stateward._manifest import AgentSpec
+
+_CLIPS = (16_000, 8_000, 4_000, 2_000, 1_000, 500, 250)
+
+
+def fitting_prompt(state: SessionState, branch: Branch, agent: AgentSpec, *, structured: bool) -> Prompt:
+    cap, cuts = state.manifest.budget.prompt_tokens, _possible_cuts(state, branch, agent)
+    shapes = [Shape(structured, cut) for cut in cuts] + [Shape(structured, cuts[-1], clip) for clip in _CLIPS]
+    if (whole := build_prompt(state, branch, agent, shapes[0])).tokens <= cap:
+        return whole
+    first = bisect_left(
+        shapes, True, key=lambda shape: build_prompt(state, branch, agent, shape).tokens <= cap
+    )
+    if first == len(shapes):
+        needed = build_prompt(state, branch, agent, shapes[-1]).tokens
+        raise RuleViolation(
+            "prompt_too_large",
+            f"{branch.node} needs {needed:,} tokens for its instructions, tools, slots and latest turn, "
+            f"and Budget.prompt_tokens is {cap:,}.",
+        )
+    return build_prompt(state, branch, agent, shapes[first])
+
+
+def _possible_cuts(state: SessionState, branch: Branch, agent: AgentSpec) -> list[int]:
+    """Where the scratchpad may begin. A call keeps its results, and what the model has yet to read stays."""
+    turns = branch.scratch
+    unread = [at for at, turn in enumerate(turns) if turn.role == "customer" and turn.seq > state.heard]
+    last_reply = [at for at, turn in enumerate(turns) if turn.role == "agent"][-1:]
+    latest = min(unread + last_reply, default=0)
+    spoken = [at for at, turn in enumerate(turns) if turn.role == "customer"]
+    earliest = spoken[-agent.memory] if agent.memory and len(spoken) >= agent.memory else 0
+    return [at for at in range(min(earliest, latest), latest) if turns[at].role != "result"] + [latest]
