@@ -5,9 +5,11 @@ from collections import OrderedDict
 from contextlib import suppress
 from threading import Lock
 
+from django.conf import settings
 from django.utils import timezone
 
 from agents.heartbeat import heartbeat
+from agents.providers import connect
 from agents.store import LeasedStore
 from sessions.leases import release_lease, take_lease
 from sessions.registry import find_workflow
@@ -33,7 +35,8 @@ def run_branch(session: str, branch: str, manifest: str) -> None:
         store = LeasedStore(
             lease, catch_up(known) if known else load_state(session, manifest=workflow._manifest)
         )
-        runner = Runner(workflow, store, timezone.now, workflow._model)
+        model = connect(settings.STATEWARD_MODEL) if settings.STATEWARD_MODEL else workflow._model
+        runner = Runner(workflow, store, timezone.now, model, connect=connect)
         if lease.attempts > 1:
             runner.recover(branch)
         slice_ends = time.monotonic() + SLICE_SECONDS

@@ -13,6 +13,7 @@ from config.home import home_path, secret_key
 STATEWARD_HOME: Path = home_path()
 STATEWARD_PORT: int = environment.number("STATEWARD_PORT", 8000, least=1, most=65535)
 STATEWARD_WORKFLOWS: list[str] = environment.workflow_modules() or ["examples"]
+STATEWARD_MODEL: str = os.environ.get("STATEWARD_MODEL", "").strip()
 STATEWARD_LEASE_SECONDS: float = environment.number("STATEWARD_LEASE_SECONDS", 10.0, least=0.1, most=86400.0)
 STATEWARD_WORKER_THREADS: int = environment.number("STATEWARD_WORKER_THREADS", 32, least=1, most=1024)
 

@@ -14,6 +14,7 @@ from typing import Literal, NoReturn, Self
 from django.conf import settings
 from django.core.management import CommandError
 
+from agents.providers.startup import check_model_setting
 from sessions.registry import configured_workflows
 
 Role = Literal["worker", "web"]
@@ -123,6 +124,7 @@ class Children:
 def serve(on_ready: Callable[[str], None]) -> NoReturn:
     """Runs a worker and the web server until interrupted. Calls `on_ready` with the console's address."""
     configured_workflows()  # A mistake in one is then reported once, and before anything starts.
+    check_model_setting()
     with Children() as children:
         children.start("worker")
         children.start("web")

@@ -1,0 +1,75 @@
+"""Translates between the SDK's requests and replies, and pydantic-ai's."""
+
+import json
+from collections.abc import Mapping
+from itertools import groupby
+from typing import Any
+
+from pydantic_ai import messages as library
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.tools import ToolDefinition
+
+from stateward._codec import as_text, dumps, plain
+from stateward._loop.models import Message, ModelRequest, Reply, ToolCall
+
+
+def history(request: ModelRequest) -> list[library.ModelMessage]:
+    found: list[library.ModelMessage] = []
+    for from_model, run in groupby(request.messages, lambda message: message.role == "assistant"):
+        if from_model:
+            found.extend(map(_said_by_model, run))
+        else:
+            # Providers want a call's result straight after it, even if the customer spoke in between.
+            ordered = sorted(run, key=lambda message: message.role != "tool")
+            found.append(library.ModelRequest([_said_to_model(message) for message in ordered]))
+    return found
+
+
+def _said_by_model(message: Message) -> library.ModelResponse:
+    text = [library.TextPart(message.text)] if message.text else []
+    calls = [
+        library.ToolCallPart(call.name, as_text(plain(call.arguments)), call.id) for call in message.calls
+    ]
+    return library.ModelResponse([*text, *calls])
+
+
+def _said_to_model(message: Message) -> library.ModelRequestPart:
+    if message.role == "tool":
+        return library.ToolReturnPart(message.calls[0].name, message.text, message.calls[0].id)
+    return library.UserPromptPart(message.text)
+
+
+def parameters(request: ModelRequest, provider: str) -> ModelRequestParameters:
+    # Not strict: that mode rewrites a schema, and OpenAI's makes every optional field required.
+    system = [library.InstructionPart(content=request.system)]
+    if request.reply_schema is not None:
+        strict = provider == "anthropic"  # Its structured output has no other mode.
+        shape = OutputObjectDefinition(_for_wire(request.reply_schema), name="reply", strict=strict)
+        return ModelRequestParameters(instruction_parts=system, output_mode="native", output_object=shape)
+    tools = [
+        ToolDefinition(
+            name=tool.name,
+            description=tool.description,
+            parameters_json_schema=_for_wire(tool.parameters),
+            strict=False,
+        )
+        for tool in request.tools
+    ]
+    return ModelRequestParameters(instruction_parts=system, function_tools=tools)
+
+
+def _for_wire(schema: Mapping[str, Any]) -> dict[str, Any]:
+    """The libraries cannot write a Decimal. A rounded bound is harmless: the SDK checks the exact one."""
+    converted: dict[str, Any] = json.loads(dumps(dict(schema)))
+    return converted
+
+
+def reply_from(response: library.ModelResponse) -> Reply:
+    return Reply(
+        text="".join(part.content for part in response.parts if isinstance(part, library.TextPart)),
+        # Arguments go on unparsed, so that decimals stay exact and the SDK judges broken JSON.
+        calls=[ToolCall(call.tool_name, call.args or {}, call.tool_call_id) for call in response.tool_calls],
+        input_tokens=response.usage.input_tokens or None,
+        output_tokens=response.usage.output_tokens or None,
+    )
