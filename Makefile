@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PROVIDE := PYTHON="$(PYTHON)" scripts/provide.sh
 
-.PHONY: install demo test lint bench constraints
+.PHONY: install demo test test-small-model lint bench constraints
 
 install: .venv/server.stamp
 	@$(PROVIDE) postgres
@@ -13,6 +13,13 @@ demo: install
 test: install .venv/dev.stamp
 	@$(PROVIDE) browser
 	$(BIN)/pytest $(ARGS)
+
+# Needs llama.cpp's llama-server on PATH. The first run downloads the model (720 MB).
+test-small-model: install .venv/dev.stamp
+	@command -v llama-server >/dev/null || { echo "Put llama.cpp's llama-server on PATH." >&2; exit 1; }
+	@$(PROVIDE) packages '.[small-model]'
+	model=$$($(BIN)/python scripts/small_model.py) && \
+		SMALL_MODEL="$$model" $(BIN)/pytest -s tests/agents/providers/test_small_model.py $(ARGS)
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check
