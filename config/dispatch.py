@@ -1,5 +1,6 @@
 """Finds the command that was asked for, and runs it with a database that is ready."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from difflib import get_close_matches
@@ -20,6 +21,7 @@ VARIABLES = {
     "STATEWARD_HOME": "The data folder (default: ~/.local/share/stateward).",
     "STATEWARD_PORT": "The console's port (default: 8000).",
     "STATEWARD_WORKFLOWS": "Your workflow modules, with commas between (default: the examples).",
+    "STATEWARD_MODEL": "The agents' model, such as anthropic:NAME (default: each workflow's own).",
     "DATABASE_URL": "A PostgreSQL database to use in place of the embedded one.",
 }
 
@@ -38,6 +40,7 @@ def dispatch(arguments: list[str]) -> None:
 def running_database() -> Iterator[None]:
     """Django and Celery use DATABASE_URL, or else the embedded cluster, until the block ends."""
     create_home(settings.STATEWARD_HOME)
+    os.environ["STATEWARD_HOME"] = str(settings.STATEWARD_HOME)  # for workflows that keep files of their own
     with ExitStack() as stack:
         if not settings.DATABASE_URL:
             use_database(stack.enter_context(embedded_postgres(settings.STATEWARD_HOME)))
