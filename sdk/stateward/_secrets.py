@@ -1,7 +1,9 @@
 """A `SecretStr` never enters the ledger. Its place is taken by a reference into a vault."""
 
+import json
 from collections.abc import Callable
 from typing import Protocol
+from urllib.parse import quote, quote_plus
 
 from pydantic import SecretStr
 
@@ -27,11 +29,11 @@ def is_reference(value: Json) -> bool:
     return isinstance(value, dict) and REFERENCE in value
 
 
-def _replaced(value: Json, swap: Callable[[Json], Json]) -> Json:
+def _replaced(value: Json, swap: Callable[[Json], Json], rename: Callable[[str], str] = str) -> Json:
     if isinstance(value, list):
-        return [_replaced(item, swap) for item in value]
+        return [_replaced(item, swap, rename) for item in value]
     if isinstance(value, dict) and not is_reference(value):
-        return {key: _replaced(item, swap) for key, item in value.items()}
+        return {rename(key): _replaced(item, swap, rename) for key, item in value.items()}
     return swap(value)
 
 
@@ -73,11 +75,21 @@ class Disclosure:
 
     def scrub(self, value: Json) -> Json:
         def swap(item: Json) -> Json:
-            for secret in filter(None, self._secrets) if isinstance(item, str) else ():
-                item = item.replace(secret, MASK)
+            for spelling in spellings if isinstance(item, str) else ():
+                item = item.replace(spelling, MASK)
             return item
 
-        return _replaced(value, swap) if self._secrets else value
+        # Longest first, so that a secret which begins with another leaves no tail.
+        spellings = sorted(
+            {each for secret in self._secrets if secret for each in _spellings(secret)},
+            key=lambda each: (-len(each), each),
+        )
+        return _replaced(value, swap, swap) if spellings else value
+
+
+def _spellings(secret: str) -> tuple[str, ...]:
+    """As errors tend to quote one: in a repr, in JSON or in a URL."""
+    return secret, repr(secret)[1:-1], json.dumps(secret)[1:-1], quote(secret), quote_plus(secret)
 
 
 def schema_has_secret(schema: Json) -> bool:

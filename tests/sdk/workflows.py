@@ -14,6 +14,7 @@ from stateward import (
     Gate,
     Input,
     Policy,
+    Preview,
     Proposal,
     State,
     Step,
@@ -27,6 +28,8 @@ SUPERVISOR = Policy()
 FINISH = call("finish")
 PROPOSE = call("propose", refund={"amount": "19.90"})
 CANCEL = call("cancel", order="A1")
+PLAN = Policy(plan=True)
+TWO_LEGS = [call("book", leg="out"), call("book", leg="back")]
 
 
 class Refund(BaseModel):
@@ -112,3 +115,20 @@ def errand(bank, effect="once", refused=None, gate=None, **options):
         return bank.act(key, limit=limit)
 
     return shop(Step("send", send, then=COMPLETED, refused=refused), **options)
+
+
+def trips(bank, policy=PLAN, script=(TWO_LEGS, FINISH), quote=lambda leg: 10, agent=None, **options):
+    """A model calls a gated tool that has a preview and conditions that deny it."""
+
+    @tool(effect="none")
+    def price(leg: str) -> Preview:
+        return Preview(summary=f"Book {leg}", amount=quote(leg))
+
+    deny = {"args.leg == 'moon'": "We do not go there.", "preview.amount > 1000": "That is too dear."}
+    effect = options.pop("effect", "idempotent")
+
+    @tool(effect=effect, gate=policy, preview=price, deny=deny, evidence=[Shop.limit])
+    def book(key: EffectKey, leg: str) -> str:
+        return bank.act(key, leg=leg)
+
+    return shop(clerk(tools=[book], **agent or {}), script=script, **options)

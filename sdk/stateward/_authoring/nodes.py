@@ -26,6 +26,8 @@ class Handoff:
         self._typed: TypeAdapter[Any] | None = None
         self._spec: JsonObject = {"description": description}
         if to == PERSON:
+            if payload is not None:
+                raise WorkflowError("A handoff to PERSON carries only a reason. Remove its payload.")
             payload = _Referral
             self._spec["description"] = description or "Pass the work to a person on the support staff."
         if payload is not None:

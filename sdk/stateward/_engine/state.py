@@ -94,6 +94,8 @@ class PutAside:
     payload: JsonObject
     sender: str
     redirects: int
+    messages: tuple[Turn, ...]
+    """What the customer had said to it that it had not answered."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,12 @@ def fitting_prompt(state: SessionState, branch: Branch, agent: AgentSpec, *, str
     shapes = [Shape(structured, cut) for cut in cuts] + [Shape(structured, cuts[-1], clip) for clip in _CLIPS]
     if (whole := build_prompt(state, branch, agent, shapes[0])).tokens <= cap:
         return whole
+    # Where a result must be clipped anyway, it is clipped further to keep the question that it answers.
+    asked = [cut for cut in cuts if branch.scratch and branch.scratch[cut].role == "customer"][-1:]
+    if build_prompt(state, branch, agent, Shape(structured, cuts[-1])).tokens > cap:
+        for shape in (Shape(structured, cut, clip) for cut in asked for clip in _CLIPS):
+            if (clipped := build_prompt(state, branch, agent, shape)).tokens <= cap:
+                return clipped
     first = bisect_left(
         shapes, True, key=lambda shape: build_prompt(state, branch, agent, shape).tokens <= cap
     )

@@ -4,20 +4,28 @@ from typing import assert_type
 
 from stateward import (
     COMPLETED,
+    PERSON,
     REJECTED,
     Agent,
+    CustomerSession,
     Decision,
     EffectKey,
     Fact,
     Gate,
+    Handoff,
+    Identity,
     Input,
+    Intent,
     Keyed,
     Log,
     Policy,
+    Preview,
     Proposal,
+    Require,
     State,
     Step,
     Tool,
+    Verify,
     Workflow,
     read,
     tool,
@@ -117,3 +125,41 @@ workflow = Workflow(
     ],
 )
 assert_type(MemorySession(workflow).get(S.total), int | None)
+
+
+class Chat(CustomerSession):
+    total: Fact[int]
+
+
+@tool(effect="none")
+def price(identity: Identity = read(Chat.identity)) -> Preview:
+    return Preview(summary=identity.user)
+
+
+@tool(
+    writes=Chat.total,
+    effect="once",
+    gate=Policy(plan=True, confirm=True),
+    preview=price,
+    deny={"True": "No."},
+)
+def buy(intent: Intent = read(Chat.intent)) -> int:
+    return 1
+
+
+Agent(
+    "a",
+    instructions="",
+    reads=[Chat.routing],
+    writes=[Chat.intent, Chat.entities],
+    handoffs=["b", PERSON, Handoff("c", Intent)],
+    requires=[Require("identity.level > 0", otherwise="b")],
+    memory=4,
+)
+Verify("v", buy, proposal=Chat.intent, verified="a", rejected="a")
+Verify("v", buy, proposal=Chat.total, verified="a", rejected="a")  # type: ignore[arg-type]
+Agent("a", instructions="", writes=[Chat.routing])  # type: ignore[list-item]
+Agent("a", instructions="", requires=["identity.level > 0"])  # type: ignore[list-item]
+tool(effect="once", preview=print)  # type: ignore[call-overload]
+tool(effect="once", deny=["True"])  # type: ignore[call-overload]
+assert_type(MemorySession(workflow).get(Chat.identity), Identity | None)

@@ -40,21 +40,32 @@ def check_record_and_budgets(world, events):
 
 def signed_calls(events):
     """For each effect's key, the call that its own Decision allowed, worked out without the engine."""
-    statements, approvals, allowed = {}, {}, {}
+    statements, approvals, allowed, previews, confirmed = {}, {}, {}, {}, set()
     for header, body, *_ in events:
         if header.kind == "gate.opened":
             statements[header.gate], approvals[header.gate] = loads_stored(body["statement"].encode()), set()
         elif header.kind == "gate.signed" and header.signature.verdict == "approve":
             approvals[header.gate].add(header.actor)
-        elif header.kind in ("gate.signed", "gate.superseded", "gate.expired"):
+            if header.actor != "governor":
+                previews.clear()
+        elif header.kind == "gate.confirmed" and header.signature.verdict == "approve":
+            confirmed.add(header.gate)
+            previews.clear()
+        elif header.kind == "preview.made":
+            previews[body["position"]] = body["value"]
+        elif header.kind in ("effect.settled", "session.resumed") or body.get("lost"):
+            previews.clear()
+        elif header.kind in ("gate.signed", "gate.confirmed", "gate.superseded", "gate.expired"):
             del statements[header.gate]
         elif header.kind == "input.received" and "message" in body["inputs"]:
             approvals = {gate: set() for gate in approvals}
         elif header.kind == "effect.started" and body["key"] not in allowed:
-            statement, signers = statements.pop(header.gate), approvals[header.gate]
+            statement, signers = statements[header.gate], approvals[header.gate]
             assert signers == {"governor"} or len(signers) >= statement["policy"].get("quorum", 1)
             assert header.at.isoformat(timespec="microseconds")[:26] < statement["expires"][:26]
-            [allowed[body["key"]]] = statement["calls"]
+            assert (header.gate in confirmed) == statement["policy"].get("confirm", False)
+            call = allowed[body["key"]] = statement["calls"].pop(0)
+            assert call.get("preview") == previews.get(call.get("position")), "Its preview was not fresh."
     return allowed
 
 

@@ -175,6 +175,9 @@ class World:
     def read_gate(self):
         """Signers decide on what they see now, and their signatures arrive later."""
         for gate in self.state.gates.values():
+            if gate.awaits_customer:
+                agreed = not self.chance(0.1)
+                self.ballots.append(commands.Confirm(gate=gate.id, customer="customer:c", agreed=agreed))
             for signer in self.random.sample(["ann", "bob", "cy"], 2):
                 verdict = "reject" if self.chance(0.1) else "approve"
                 self.ballots.append(signing(gate, signer, verdict=verdict, reason="Read it."))

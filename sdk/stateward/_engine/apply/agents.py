@@ -44,7 +44,10 @@ def model_asked(state: SessionState, header: Header, body: JsonObject) -> None:
         raise RuleViolation("budget", broken[1])
     state.turns, state.tokens, state.money = state.turns + 1, state.tokens + tokens, state.money + money
     branch.reservation = Reservation(header.seq, tokens, money)
-    branch.scratch, branch.redirects = branch.scratch[body["prompt"]["dropped"] :], 0
+    dropped = body["prompt"]["dropped"]
+    unread = any(turn.role == "customer" and turn.seq > state.heard for turn in branch.scratch[:dropped])
+    require(dropped >= 0 and not unread, "pruning", "The prompt leaves out a message that nobody has read.")
+    branch.scratch, branch.redirects = branch.scratch[dropped:], 0
     if branch.node not in state.visited:
         state.visited = (*state.visited, branch.node)
 

@@ -10,6 +10,7 @@ from stateward._engine.apply.gates import refuse_calls, spend
 from stateward._engine.apply.moves import (
     end_call,
     enter,
+    forget_previews,
     judge_proposal,
     next_call,
     person_acted,
@@ -17,8 +18,8 @@ from stateward._engine.apply.moves import (
     working_branch,
     write,
 )
-from stateward._engine.plans import denial, preview_call, preview_due
-from stateward._engine.queries import effect_key, exact_arguments, missing_reads, tool_of
+from stateward._engine.plans import denial, plan_of, preview_call, preview_due
+from stateward._engine.queries import effect_key, exact_arguments, missing_reads, tool_of, unmet_requirement
 from stateward._engine.state import LONG_AGO, OUTCOME_UNKNOWN, Branch, Call, Halt, SessionState
 from stateward._errors import RuleViolation, require
 from stateward._manifest import StepSpec, ToolSpec
@@ -40,6 +41,7 @@ def call_refused(state: SessionState, header: Header, body: JsonObject) -> None:
     require(call.intent is None and not call.gate, "stale", "It has begun, or waits at a gate.")
     refusable = state.manifest.agent(branch.node) or call.refusal or denial(state, call, header.at)
     require(refusable, "stale", "Nothing refuses this Step's call.")
+    require(body["also"] in (0, len(plan_of(state, branch)) - 1), "stale", "Only its own plan goes with it.")
     _nothing_happened(state, branch, body["reason"])
     for _ in range(body["also"]):
         end_call(state, branch, "It did not run, since its plan was refused.", ok=False)
@@ -57,7 +59,9 @@ def preview_made(state: SessionState, header: Header, body: JsonObject) -> None:
     refusal = None if body["refusal"] is None else Halt("refused", body["refusal"])
     previewed = replace(call, preview=body["value"], previewed=True, refusal=refusal)
     branch.calls = tuple(previewed if each is call else each for each in branch.calls)
-    branch.failures, branch.not_before = 0, LONG_AGO
+    # Not before the plan's last: one that kills its worker has the earlier ones fetched again, for ever.
+    if not preview_due(state, branch):
+        branch.failures, branch.not_before = 0, LONG_AGO
 
 
 def effect_started(state: SessionState, header: Header, body: JsonObject) -> None:
@@ -69,6 +73,7 @@ def effect_started(state: SessionState, header: Header, body: JsonObject) -> Non
     if call.intent is None:
         require(not missing_reads(state, tool), "missing", "The tool reads a slot that is empty.")
         require(not denial(state, call, header.at), "denied", "The tool's own conditions deny this call.")
+        require(not unmet_requirement(state, branch, header.at), "unmet", "A requirement is unmet.")
     if call.intent is None and (tool.gate or state.manifest.decision_spent_by(tool)):
         spend(state, header, call, body["args"])
     else:
@@ -132,7 +137,7 @@ def attempt_failed(state: SessionState, header: Header, body: JsonObject) -> Non
     branch.reservation = None
     branch.failures += 1
     if body.get("lost"):
-        branch.calls = tuple(replace(call, previewed=False) for call in branch.calls)
+        forget_previews(branch)
     call = branch.calls[0] if branch.calls else None
     effect = state.manifest.tools[call.name].effect if call and call.intent is not None else "none"
     out_of_attempts = body.get("final") or branch.failures > state.manifest.budget.retries
@@ -154,6 +159,7 @@ def effect_settled(state: SessionState, header: Header, body: JsonObject) -> Non
     call, tool = _tool_call(state, branch, body)
     branch.halt, branch.failures, branch.not_before = None, 0, LONG_AGO
     person_acted(state)
+    forget_previews(branch)
     match body["outcome"]:
         case "happened":
             _succeed(state, header, branch, tool, body["value"])

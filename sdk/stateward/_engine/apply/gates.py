@@ -106,7 +106,8 @@ def expired(state: SessionState, header: Header, body: JsonObject) -> None:
     require(state.at >= gate.expires, "not_expired", "The gate has not expired.")
     awaited = state.branches[gate.branch].gate == gate.id or gate.kind == "call"
     branch = close(state, gate, decision="lapsed")
-    if awaited:
+    # A halt would shut out the result of a plan's call that has begun. The rest gets a new gate after it.
+    if awaited and not (branch.calls and branch.calls[0].intent is not None):
         branch.halt = Halt("expired", "Nobody signed before the gate expired.")
 
 

@@ -76,7 +76,7 @@ def enter(state: SessionState, branch: Branch, target: str) -> None:
     branch.position = branch.failures = branch.faults = 0
     branch.calls = branch.scratch = ()
     branch.listening_since, branch.gate, branch.not_before = None, "", LONG_AGO
-    _take_up(branch)
+    kept = _take_up(branch)
     if target in ENDINGS:
         return
     admit(state, branch)
@@ -85,19 +85,21 @@ def enter(state: SessionState, branch: Branch, target: str) -> None:
         branch.calls, branch.position = (Call(0, node.tool),), 1
     elif isinstance(node, AgentSpec) and node.chats:
         reads_customer = MESSAGE_SLOT in node.reads
-        branch.scratch = state.unanswered if reads_customer else state.unheard
+        waiting = state.unanswered if reads_customer else state.unheard
+        branch.scratch = (*(turn for turn in kept if turn not in waiting), *waiting)
         if reads_customer and MESSAGE_SLOT not in state.cells:
             branch.listening_since = state.at
 
 
-def _take_up(branch: Branch) -> None:
-    """Coming back to work that was put aside, by any path, brings back what it was handed."""
+def _take_up(branch: Branch) -> tuple[Turn, ...]:
+    """Coming back to work that was put aside, by any path, brings back what it was handed and asked."""
     branch.payload, branch.sender, branch.redirects = {}, "", 0
     for at, intent in enumerate(branch.aside):
         if intent.node == branch.node:
             branch.payload, branch.sender, branch.redirects = intent.payload, intent.sender, intent.redirects
             branch.aside = branch.aside[:at]
-            return
+            return intent.messages
+    return ()
 
 
 def admit(state: SessionState, branch: Branch) -> None:
@@ -116,6 +118,10 @@ def admit(state: SessionState, branch: Branch) -> None:
 def person_acted(state: SessionState) -> None:
     state.steps = state.turns = 0
     state.last_seen = {}
+
+
+def forget_previews(branch: Branch) -> None:
+    branch.calls = tuple(replace(call, previewed=False) for call in branch.calls)
 
 
 def next_call(branch: Branch) -> Call:

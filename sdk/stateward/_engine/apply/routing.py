@@ -1,5 +1,7 @@
 """Folding how an agent is left: by a handoff, by finishing, by a redirect, or because nobody answers."""
 
+from itertools import takewhile
+
 from stateward._codec import JsonObject, same
 from stateward._engine.apply.agents import acting_agent
 from stateward._engine.apply.moves import end_call, enter, next_call, working_branch
@@ -7,7 +9,7 @@ from stateward._engine.due import idle_deadline
 from stateward._engine.queries import finish_target, unmet_requirement
 from stateward._engine.state import Branch, Halt, PutAside, SessionState
 from stateward._errors import RuleViolation, require
-from stateward._manifest import FINISH, HANDOFF_PREFIX, PERSON, Ending
+from stateward._manifest import FINISH, HANDOFF_PREFIX, MESSAGE_SLOT, PERSON, Ending
 from stateward._record.events import Header
 
 MOST_REDIRECTS = 3
@@ -26,6 +28,7 @@ def handed_off(state: SessionState, header: Header, body: JsonObject) -> None:
     require(call.name == HANDOFF_PREFIX + target, "stale", "The model did not ask for this.")
     require(target in agent.handoffs, "no_edge", f"{source} may not hand off to {target!r}.")
     require(same(body["payload"], call.args), "arguments", "The payload is not the one that the model gave.")
+    require(not call.error, "bad_handoff", "The payload is not valid.")
     if target == PERSON:
         end_call(state, branch, "A person has looked at this, and has handed it back to you.", ok=True)
         branch.halt = Halt("handed_over", f"{source} asked for a person: {body['payload']['reason']}")
@@ -41,6 +44,8 @@ def finished(state: SessionState, header: Header, body: JsonObject) -> None:
     if (target := finish_target(branch, agent)) is None:
         raise RuleViolation("no_edge", f"{branch.node} cannot finish. It leaves by a handoff.")
     if body.get("said"):
+        said = body["said"] == branch.calls[0].args.get(MESSAGE_SLOT)
+        require(said, "arguments", "The message is not the one that the model gave.")
         # Answering drops the messages, and an unread one must still hold the next gate.
         require(not state.unheard, "wait", "The customer has written again. Read that first.")
         state.unanswered = ()
@@ -56,7 +61,9 @@ def redirected(state: SessionState, header: Header, body: JsonObject) -> None:
     require(unmet == (body["because"], body["to"]), "no_edge", "No unmet requirement leads there.")
     require(may_redirect(branch), "stale", "A call has begun here.")
     require(branch.redirects < MOST_REDIRECTS, "budget", "The redirects loop.")
-    intent = PutAside(branch.node, body["to"], branch.payload, branch.sender, branch.redirects + 1)
+    since_it_spoke = takewhile(lambda turn: turn.role != "agent" or turn.calls, reversed(branch.scratch))
+    asked = tuple(turn for turn in since_it_spoke if turn.role == "customer")[::-1]
+    intent = PutAside(branch.node, body["to"], branch.payload, branch.sender, branch.redirects + 1, asked)
     _move(state, branch, body["to"], "redirect")
     branch.aside = (*branch.aside, intent)
 

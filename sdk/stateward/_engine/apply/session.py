@@ -6,7 +6,7 @@ from datetime import datetime
 from stateward import _limits as limits
 from stateward._codec import JsonObject
 from stateward._engine.apply.gates import check_still_valid
-from stateward._engine.apply.moves import admit, enter, person_acted, working_branch, write
+from stateward._engine.apply.moves import admit, enter, forget_previews, person_acted, working_branch, write
 from stateward._engine.apply.verdicts import check_ballot
 from stateward._engine.queries import holds
 from stateward._engine.state import LONG_AGO, MAIN, OUTCOME_UNKNOWN, Branch, Halt, SessionState, Status, Turn
@@ -86,6 +86,7 @@ def resumed(state: SessionState, header: Header, body: JsonObject) -> None:
     for branch in halted:
         branch.halt, branch.failures, branch.faults, branch.not_before = None, 0, 0, LONG_AGO
         branch.redirects = 0
+        forget_previews(branch)
         if branch.barred:
             admit(state, branch)
 

@@ -127,7 +127,8 @@ def review_open_gates(draft: Draft) -> None:
             _supersede(draft, gate, reason)
         elif (
             gate.awaits_customer
-            and draft.state.manifest.agent(gate.node)
+            and (agent := draft.state.manifest.agent(gate.node))
+            and agent.chats
             and (draft.state.unheard or draft.now >= gate.expires)
         ):
             _supersede(draft, gate, "The customer did not confirm this, so it did not run.", withdrawn=True)

@@ -18,7 +18,8 @@ def vet_calls(draft: Draft, branch: Branch) -> None:
     state, first = draft.state, branch.calls[0]
     if first.gate:
         return
-    if first.refusal:
+    # A gate's verdict is already on each of its calls. Any other refusal takes the whole plan with it.
+    if first.refusal and first.refusal.code not in ("refused", "rejected_before"):
         refuse_call(draft, branch, RuleViolation(first.refusal.code, first.refusal.reason))
         return
     plan = plan_of(state, branch)
