@@ -1,15 +1,8 @@
 from decimal import Decimal
 
-import pytest
-
 from examples import bookings
 from examples.airline import airline
 from stateward.testing import MemorySession
-
-
-@pytest.fixture(autouse=True)
-def own_bookings(tmp_path, monkeypatch):
-    monkeypatch.setenv("STATEWARD_HOME", str(tmp_path))
 
 
 def booking(reference="BK1001"):
