@@ -46,7 +46,7 @@ def sign_gate(member: Member, gate: Gate, ballot: Ballot, *, key: str, signature
 
 
 def why_closed(gate: Gate) -> str:
-    if gate.status in (GateStatus.APPROVED, GateStatus.REJECTED):
+    if gate.status in (GateStatus.APPROVED, GateStatus.REJECTED, GateStatus.DECLINED):
         return (
             f"{actor_names(gate.tenant_id, [gate.closed_by])[gate.closed_by]} has already {gate.status} this."
         )

@@ -13,10 +13,12 @@ from accounts.api import read_json, read_shape
 from approvals.actions import sign_gate
 from approvals.inbox_page import queue, waiting_for
 from approvals.models import Gate
-from approvals.standing import standing, why_never
+from approvals.standing import follows_a_rejection, standing, why_never
 from approvals.statement_view import arrange
 from sessions.registry import load_manifest
 from stateward import _limits as limits
+from stateward._codec import JsonObject
+from stateward._manifest import ENDINGS, AgentSpec, GateSpec, Manifest
 from stateward._record.ballots import Ballot
 
 
@@ -44,6 +46,16 @@ def _where_it_stands(request: MemberRequest, gate: Gate) -> dict[str, object]:
     }
 
 
+def _agent_listens(statement: JsonObject, manifest: Manifest) -> bool:
+    """Whether a rejection's message can reach a model. From a Gate node it travels on the Proposal."""
+    node = manifest.nodes.get(statement["node"])
+    if not isinstance(node, GateSpec):
+        return isinstance(node, AgentSpec)
+    return node.rejected not in ENDINGS and any(
+        isinstance(each, AgentSpec) and node.proposal in each.sees for each in manifest.nodes.values()
+    )
+
+
 @require_safe
 @member_page
 def decision(request: MemberRequest, gate_id: UUID) -> HttpResponse:
@@ -55,7 +67,8 @@ def decision(request: MemberRequest, gate_id: UUID) -> HttpResponse:
         "statement": statement,
         "view": arrange(statement, manifest),
         "has_form": not why_never(request.member, gate),
-        "agent_listens": statement["kind"] == "call" and manifest.agent(statement["node"]) is not None,
+        "agent_listens": _agent_listens(statement, manifest),
+        "follows_a_rejection": follows_a_rejection(gate),
         "longest_reason": limits.REASON_CHARACTERS,
     }
     return render(

@@ -22,7 +22,7 @@ class Entry(NamedTuple):
     title: str
     summary: list[tuple[str, str]]
     closed_by: str
-    for_others: bool
+    remark: str
 
 
 def _gates_for_roles_of(member: Member) -> QuerySet[Gate]:
@@ -30,11 +30,23 @@ def _gates_for_roles_of(member: Member) -> QuerySet[Gate]:
 
 
 def waiting_for(member: Member) -> QuerySet[Gate]:
-    return _gates_for_roles_of(member).filter(status=GateStatus.OPEN, expires_at__gt=timezone.now())
+    """The gates that this member could sign now."""
+    gates = _gates_for_roles_of(member).filter(status=GateStatus.OPEN, expires_at__gt=timezone.now())
+    return gates.exclude(asked_by=member.actor).exclude(signers__contains=[member.actor])
 
 
 def is_signer(member: Member) -> bool:
     return Role.SUPERVISOR in member.roles or _gates_for_roles_of(member).exists()
+
+
+def _remark(member: Member, gate: Gate) -> str:
+    if set(gate.roles).isdisjoint(member.roles):
+        return f"For {' or '.join(gate.roles)}"
+    if gate.asked_by == member.actor:
+        return "You asked for this"
+    if member.actor in gate.signers:
+        return "You have signed"
+    return "Customer confirmed" if gate.statement["policy"].get("confirm") else ""
 
 
 def queue(request: MemberRequest) -> dict[str, Any]:
@@ -45,7 +57,7 @@ def queue(request: MemberRequest) -> dict[str, Any]:
         # Oldest first, so that an arrival never moves the rows above it.
         gates = gates.filter(status=GateStatus.OPEN).order_by("opened_at", "pk")
     else:
-        gates = gates.exclude(status=GateStatus.OPEN).order_by("-closed_at", "pk")
+        gates = gates.exclude(closed_at=None).order_by("-closed_at", "pk")
     page = numbered_page(gates, request.GET)
     names = actor_names(member.tenant_id, (gate.closed_by for gate in page.rows))
     entries = [
@@ -54,7 +66,7 @@ def queue(request: MemberRequest) -> dict[str, Any]:
             title_of(gate.statement),
             summary_of(gate.statement),
             names[gate.closed_by],
-            set(gate.roles).isdisjoint(member.roles),
+            _remark(member, gate),
         )
         for gate in page.rows
     ]

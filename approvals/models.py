@@ -10,9 +10,11 @@ from stateward._codec import JsonObject, loads_stored
 
 
 class GateStatus(models.TextChoices):
+    AWAITING_CUSTOMER = "awaiting_customer"
     OPEN = "open"
     APPROVED = "approved"
     REJECTED = "rejected"
+    DECLINED = "declined"
     SUPERSEDED = "superseded"
     EXPIRED = "expired"
     WITHDRAWN = "withdrawn"
@@ -25,6 +27,10 @@ class Gate(models.Model):
     text = models.TextField(help_text="The statement, exactly as it is signed.")
     digest = models.CharField(max_length=64)
     roles = ArrayField(models.CharField(max_length=50))
+    asked_by = models.CharField(max_length=50, default="")
+    signers = ArrayField(
+        models.CharField(max_length=50), default=list, help_text="While it is open, whose signatures count."
+    )
     status = models.CharField(max_length=20, choices=GateStatus)
     signed_in = ArrayField(
         models.IntegerField(), default=list, help_text="The events that hold its signatures."

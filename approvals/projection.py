@@ -6,15 +6,26 @@ from approvals.models import Gate, GateStatus
 from sessions.commits import Follower, register_follower
 from stateward._engine.decide import Change
 from stateward._engine.kinds import Kind
-from stateward._record.events import Event
+from stateward._engine.state import SessionState
+from stateward._record.events import Event, Header
 from stateward._record.signatures import REJECT
 
 _CLOSED_AS = {Kind.GATE_SUPERSEDED.value: GateStatus.SUPERSEDED, Kind.GATE_EXPIRED.value: GateStatus.EXPIRED}
 
 
-def _waiting(change: Change) -> tuple[set[str], set[str]]:
-    before, after = ({gate.id for gate in state.gates.values() if not gate.approved} for state in change[::2])
-    return before, after
+def _waiting(state: SessionState) -> dict[str, tuple[GateStatus, list[str]]]:
+    """For each gate that waits: for whom, and who has signed so far."""
+    return {
+        gate.id: (GateStatus.OPEN if gate.awaits_reviewer else GateStatus.AWAITING_CUSTOMER, [*gate.signers])
+        for gate in state.gates.values()
+        if not gate.approved
+    }
+
+
+def _closed_as(last: Header) -> GateStatus:
+    if last.signature and last.signature.verdict == REJECT:
+        return GateStatus.DECLINED if last.kind == Kind.GATE_CONFIRMED else GateStatus.REJECTED
+    return _CLOSED_AS.get(last.kind, GateStatus.APPROVED)
 
 
 def _gate_events(change: Change) -> list[Event]:
@@ -22,39 +33,35 @@ def _gate_events(change: Change) -> list[Event]:
 
 
 def _alters_gates(change: Change) -> bool:
-    before, after = _waiting(change)
-    return before != after or bool(_gate_events(change))
+    return _waiting(change.before) != _waiting(change.after) or bool(_gate_events(change))
 
 
 def _write_gates(change: Change) -> None:
-    before, after = _waiting(change)
+    before, after = _waiting(change.before), _waiting(change.after)
     events = _gate_events(change)
     opened = {
         event.header.gate: _new_row(change, event)
         for event in events
         if event.header.kind == Kind.GATE_OPENED
     }
-    touched = (before ^ after) | {event.header.gate for event in events}
+    touched = {gate for gate in before | after if before.get(gate) != after.get(gate)}
+    touched |= {event.header.gate for event in events}
     rows = opened | {str(row.id): row for row in Gate.objects.filter(id__in=touched - opened.keys())}
     for gate, row in rows.items():
         own = [event.header for event in events if event.header.gate == gate]
         row.signed_in += [header.seq for header in own if header.signature]
+        row.signers = []
         if gate in after:
-            row.status, row.closed_at, row.closed_by = GateStatus.OPEN, None, ""
+            (row.status, row.signers), row.closed_at, row.closed_by = after[gate], None, ""
         elif own and own[-1].kind != Kind.GATE_OPENED:
             last = own[-1]
-            verdict = (
-                GateStatus.REJECTED
-                if last.signature and last.signature.verdict == REJECT
-                else GateStatus.APPROVED
-            )
-            row.status, row.closed_at, row.closed_by = _CLOSED_AS.get(last.kind, verdict), last.at, last.actor
+            row.status, row.closed_at, row.closed_by = _closed_as(last), last.at, last.actor
         else:
             row.status, row.closed_at, row.closed_by = GateStatus.WITHDRAWN, change.after.at, "engine"
         row.save(force_insert=gate in opened, update_fields=None if gate in opened else _CHANGING)
 
 
-_CHANGING = ("status", "signed_in", "closed_at", "closed_by")
+_CHANGING = ("status", "signers", "signed_in", "closed_at", "closed_by")
 
 
 def _new_row(change: Change, event: Event) -> Gate:
@@ -71,6 +78,7 @@ def _new_row(change: Change, event: Event) -> Gate:
         row.statement["policy"]["roles"],
         datetime.fromisoformat(row.statement["expires"]),
     )
+    row.asked_by = row.statement["asked_by"]
     return row
 
 

@@ -7,11 +7,14 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from accounts.names import actor_names
+from approvals.previews import PreviewView, preview_of
 from stateward._codec import Json, JsonObject, as_text, same, shorten
 from stateward._manifest import GateSpec, Manifest
+from stateward._secrets import masked
 
 _VALUES_IN_A_SUMMARY = 3
 _LONGEST_SUMMARY_VALUE = 60
+_LONGEST_TITLE = 160
 
 
 @dataclass
@@ -37,6 +40,7 @@ class CallView(NamedTuple):
     tool: str | None
     description: str
     arguments: list[Argument]
+    preview: PreviewView | None
 
 
 def title_of(statement: JsonObject) -> str:
@@ -45,15 +49,33 @@ def title_of(statement: JsonObject) -> str:
         return f"End as {calls[0]['args']['outcome']}"
     if calls[0]["tool"] is None:
         return f"Accept {', '.join(calls[0]['args'])}"
-    return ", then ".join(call["tool"].replace("_", " ") for call in calls).capitalize()
+    return shorten(" · ".join(map(_name_of, calls)), _LONGEST_TITLE)
+
+
+def _name_of(call: JsonObject) -> str:
+    preview = preview_of(call)
+    return (
+        preview.summary if preview and preview.summary else str(call["tool"].replace("_", " ").capitalize())
+    )
 
 
 def summary_of(statement: JsonObject) -> list[tuple[str, str]]:
     """The first few values, to tell one gate from another in a list."""
     if statement["kind"] == "ending":
         return []
-    first = islice(_leaves("", statement["calls"][0]["args"]), _VALUES_IN_A_SUMMARY)
+    previews = list(filter(None, map(preview_of, statement["calls"])))
+    values = list(_previewed(previews)) or _leaves("", masked(statement["calls"][0]["args"]))
+    first = islice(values, _VALUES_IN_A_SUMMARY)
     return [(name, shorten(as_text(leaf), _LONGEST_SUMMARY_VALUE)) for name, leaf in first]
+
+
+def _previewed(previews: list[PreviewView]) -> Iterator[tuple[str, Json]]:
+    # Not summed: a plan may mix currencies, or a charge with a refund.
+    if amounts := [preview.amount for preview in previews if preview.amount]:
+        yield "amount" if len(amounts) == 1 else "amounts", ", ".join(amounts)
+    for preview in previews:
+        for name, before, after in preview.differences:
+            yield name, f"{as_text(masked(before))} → {as_text(masked(after))}"
 
 
 def _leaves(name: str, value: Json) -> Iterator[tuple[str, Json]]:
@@ -100,7 +122,7 @@ def _call(call: JsonObject, node_name: str, manifest: Manifest, evidence: dict[s
         if origin:
             origin.shown_as = name
         arguments.append(Argument(name, value, origin))
-    return CallView(call["tool"], tool.description if tool else "", arguments)
+    return CallView(call["tool"], tool.description if tool else "", arguments, preview_of(call))
 
 
 def _equal_evidence(value: Json, evidence: dict[str, Evidence]) -> Evidence | None:

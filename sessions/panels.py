@@ -42,14 +42,21 @@ def state_panel(state: SessionState) -> dict[str, Any]:
         Spending("Tokens", state.tokens, budget.tokens),
         Spending("US dollars", state.money, budget.money),
     ]
-    return {"seq": state.seq, "status": state.status, "slots": slots, "budgets": budgets}
+    return {
+        "seq": state.seq,
+        "status": state.status,
+        "slots": slots,
+        "routing": state.routing,
+        "handed_over": [branch for branch in state.branches.values() if branch.payload],
+        "budgets": budgets,
+    }
 
 
 def banner(session: Session, state: SessionState) -> dict[str, Any]:
     halts = [branch.halt for branch in state.branches.values() if branch.halt]
     return {
         "reason": reason_for_waiting(state),
-        "gates": [gate.id for gate in state.gates.values() if not gate.approved],
+        "gates": [gate.id for gate in state.gates.values() if gate.awaits_reviewer],
         "retryable": any(halt.code != OUTCOME_UNKNOWN for halt in halts),
         "unknown": [(key, branch.calls[0]) for key, branch in unknown_outcomes(state).items()],
         "late": _late_results(state) if session.late_results else [],

@@ -25,6 +25,8 @@ def reason_for_waiting(state: SessionState) -> str:
         return visible(halt.reason)
     if gate := next((gate for gate in state.gates.values() if gate.awaits_reviewer), None):
         return f"Waiting for a signature from: {' or '.join(gate.policy.roles)}."
+    if any(gate.awaits_customer for gate in state.gates.values()):
+        return "Waiting for the customer to confirm."
     listener = next((branch.node for branch in branches if need(state, branch) == "input"), "The session")
     return f"{listener} is waiting for the customer."
 

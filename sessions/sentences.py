@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from stateward._codec import JsonObject
+from stateward._codec import JsonObject, loads_stored
 from stateward._engine.kinds import Kind
 from stateward._record.events import Header
 from stateward._record.signatures import APPROVE, GOVERNOR
@@ -58,6 +58,11 @@ def _failed(told: Told) -> str:
     return f"An attempt at {told.body['tool'] or told.body['node']} failed: {told.body['error']}"
 
 
+def _opened(told: Told) -> str:
+    confirm = loads_stored(told.body["statement"].encode())["policy"].get("confirm")
+    return f"A gate opened, and asked {'the customer to confirm' if confirm else 'for a signature'}."
+
+
 def _signed(told: Told) -> str:
     if told.header.actor == GOVERNOR:
         return f"{told.who} approved, since the policy asks for no person here."
@@ -107,7 +112,7 @@ WORDINGS: dict[Kind, Wording] = {
     Kind.TOOL_RETURNED: Wording("fact", _returned),
     Kind.TOOL_REFUSED: Wording("trouble", "{tool} did nothing: {reason}"),
     Kind.ATTEMPT_FAILED: Wording("trouble", _failed),
-    Kind.GATE_OPENED: Wording("waiting", "A gate opened, and asked for a signature."),
+    Kind.GATE_OPENED: Wording("waiting", _opened),
     Kind.GATE_SIGNED: Wording("signed", _signed),
     Kind.GATE_SUPERSEDED: Wording("waiting", "The gate was superseded. {reason}"),
     Kind.GATE_EXPIRED: Wording("trouble", "The gate expired before it was signed."),

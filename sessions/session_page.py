@@ -15,6 +15,7 @@ from accounts.models import Member, Role
 from ledger.reading import read_event
 from sessions import panels, timeline
 from sessions.actions import retry_session
+from sessions.model_calls import what_it_saw
 from sessions.models import Session
 from sessions.registry import load_manifest
 from sessions.states import load_state
@@ -96,13 +97,15 @@ def event_detail(request: MemberRequest, session_id: UUID, seq: int) -> HttpResp
     event = read_event(str(session.pk), seq) if 0 < seq <= session.stream.seq else None
     if event is None:
         raise Http404
-    context = {
+    context: dict[str, Any] = {
         "session": session,
         "event": event,
         # A statement is one long line of JSON, and its own page shows it better.
         "body": {} if event.header.kind == Kind.GATE_OPENED else event.body,
         "raw": {"header": loads_stored(event.stored.header), "body": event.body},
     }
+    if event.header.kind == Kind.MODEL_ASKED:
+        context |= {"body": {}, "saw": what_it_saw(_state(session, seq - 1), event)}
     return render(request, "sessions/_event.html", context)
 
 

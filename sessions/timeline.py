@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from accounts.names import actor_names
 from ledger.reading import read_events
+from sessions.model_calls import usage_in
 from sessions.models import Session
 from sessions.sentences import WORDINGS, Told, sentence_for
-from stateward._codec import shorten
+from stateward._codec import JsonObject, shorten
 from stateward._engine.conversation import Utterance, utterance_in
 from stateward._engine.kinds import Kind
 from stateward._record.events import Event, Header
@@ -20,6 +21,8 @@ class Row(NamedTuple):
     sentence: str
     tone: str
     utterance: Utterance | None
+    usage: str
+    payload: JsonObject | None
 
 
 def rows_between(session: Session, after: int, until: int) -> list[Row]:
@@ -34,4 +37,6 @@ def page_ending_at(session: Session, until: int) -> list[Row]:
 
 def _row(event: Event, who: str) -> Row:
     sentence = shorten(sentence_for(Told(who, event.header, event.body)), _LONGEST_SENTENCE)
-    return Row(event.header, sentence, WORDINGS[Kind(event.header.kind)].tone, utterance_in(event))
+    kind = Kind(event.header.kind)
+    payload = event.body["payload"] if kind == Kind.AGENT_HANDED_OFF else None
+    return Row(event.header, sentence, WORDINGS[kind].tone, utterance_in(event), usage_in(event), payload)

@@ -9,6 +9,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from stateward._codec import Json, JsonObject, dumps, visible
+from stateward._secrets import is_reference
 
 register = template.Library()
 
@@ -29,7 +30,7 @@ def raw_json(shown: Json) -> str:
 @register.filter
 def value(shown: Json, most_entries: int | None = None) -> SafeString:
     """As tables. Without `most_entries` nothing is left out, as a signer needs."""
-    if not isinstance(shown, dict | list) or not shown:
+    if not isinstance(shown, dict | list) or not shown or is_reference(shown):
         return _scalar(shown)
     if isinstance(shown, dict):
         table = _fields(islice(shown.items(), most_entries), most_entries)
@@ -43,6 +44,8 @@ def value(shown: Json, most_entries: int | None = None) -> SafeString:
 
 
 def _scalar(shown: Json) -> SafeString:
+    if is_reference(shown):
+        return format_html('<span class="badge secret" title="{}">secret</span>', "Kept outside the ledger")
     if isinstance(shown, str) and shown:
         return format_html('<bdi class="text">{}</bdi>', visible(shown))
     if shown is None or isinstance(shown, str | list | dict):
@@ -59,6 +62,7 @@ def _fields(entries: Iterable[tuple[object, Json]], most_entries: int | None) ->
 def _is_tabular(items: list[Json]) -> bool:
     return len(items) > 1 and all(
         isinstance(item, dict)
+        and not is_reference(item)
         and 0 < len(item) <= _MOST_COLUMNS
         and list(item) == list(items[0])
         and not any(isinstance(cell, dict | list) for cell in item.values())

@@ -2,11 +2,13 @@ from django.apps import apps
 from django.core.management import call_command
 
 from accounts.actions import revoke_key, revoke_token, set_roles
+from examples.airline import airline
 from examples.closure import closure
 from examples.refund import refund
 from ledger.models import Stream
-from sessions.actions import send_input, start_session
-from tests.support.cast import open_gate
+from sessions.actions import confirm_gate, send_input, start_session
+from tests.approvals.test_decision_page import booking
+from tests.support.cast import open_gate, state_of
 from tests.support.running import run_to_rest
 
 THE_RECORD = {"Tenant", "Stream", "EventHeader", "EventBody", "StoredManifest", "OutboxMessage", "Secret"}
@@ -56,6 +58,15 @@ def live_a_little(cast):
     for turn in range(20):
         send_input(chat, actor=cast.token.actor, inputs={"message": "Hello"}, key=f"k{turn}")
         run_to_rest(chat.pk)
+    for lapses in (False, True):
+        half_signed = cast.start(booking, message="Cancel")
+        cast.supervisor.sign(open_gate(half_signed))
+        if lapses:
+            cast.send(half_signed, message="Wait!")
+    for wish, agreed in (("a bag", None), ("a bag", False), ("a bag", True), ("SW105", True)):
+        trip = cast.start(airline, message=f"BK1001: {wish}")
+        if agreed is not None:
+            confirm_gate(trip, *state_of(trip).gates, customer="customer:test", agreed=agreed)
     set_roles(cast.support.member, ["support", "auditor"])
     revoke_key(cast.support.stored_key)
     revoke_token(cast.token)

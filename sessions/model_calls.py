@@ -1,0 +1,34 @@
+"""What the timeline shows of a model call: exactly what the model saw, and what the reply cost."""
+
+from decimal import Decimal
+from typing import Any
+
+from stateward._codec import as_text
+from stateward._engine.kinds import Kind
+from stateward._engine.state import SessionState
+from stateward._loop.prompts import prompt_behind
+from stateward._record.events import Event
+
+
+def what_it_saw(before: SessionState, asked: Event) -> dict[str, Any]:
+    """`prompt` is None where it cannot be built again to the recorded digest."""
+    prompt = prompt_behind(before, asked.header.branch, asked.body["prompt"])
+    if prompt is None:
+        return {"prompt": None}
+    return {
+        "prompt": prompt,
+        "messages": [
+            (message, [(call.name, as_text(call.arguments)) for call in message.calls])
+            for message in prompt.messages
+        ],
+        "pruned": before.branches[asked.header.branch].scratch[: prompt.shape.dropped],
+    }
+
+
+def usage_in(event: Event) -> str:
+    if event.header.kind not in (Kind.MODEL_REPLIED, Kind.MODEL_DISCARDED):
+        return ""
+    body, money = event.body, Decimal(event.body["money"])
+    # The record holds 0 both for a free model and for one whose price is not known.
+    cost = f"${money.normalize():f}" if money else "no cost recorded"
+    return f"{body['input_tokens']:,} tokens in, {body['output_tokens']:,} out · {cost}"
