@@ -1,5 +1,6 @@
 """Fills the first tenant with fictional people and sessions."""
 
+import os
 import secrets
 
 from django.conf import settings
@@ -8,12 +9,13 @@ from django.core.management import CommandError
 from django.db import transaction
 
 from accounts.actions import add_member, internal_token
+from accounts.customers import Customer, new_customer
 from accounts.models import Member, Role
 from approvals.models import Gate, GateStatus
 from ledger.keyfiles import private_file
 from ledger.models import Tenant
 from sessions.actions import start_session
-from sessions.registry import configured_workflows
+from sessions.registry import latest_workflow
 from stateward._codec import JsonObject
 
 PEOPLE = {
@@ -32,7 +34,32 @@ SESSIONS: list[tuple[str, str, JsonObject]] = [
     ),
     ("refund", "Dev Specimen", {"message": "Hello, I would like a refund for a chair."}),
     ("closure", "Eve Fictional", {"account": "ACC-2001"}),
+    ("support", "Dev Specimen", {"message": "The chair on INV-1004 came with a broken wheel."}),
+    ("airline", "Cleo Placeholder", {"message": "Please cancel BK1003. The meeting is off."}),
 ]
+CHATS = ("support", "airline")
+_SHOP = "Demo shop"
+# Holds the demo's process id, which a variable left over in someone's shell would not match.
+_STARTED_BY = "STATEWARD_DEMO_PROCESS"
+
+
+def has_examples() -> bool:
+    return "examples" in settings.STATEWARD_WORKFLOWS
+
+
+def offer_chats() -> None:
+    """In the web server that this process is about to start."""
+    os.environ[_STARTED_BY] = str(os.getpid())
+
+
+def offers_chats() -> bool:
+    return os.environ.get(_STARTED_BY) == str(os.getppid())
+
+
+def start_chat(tenant: Tenant, workflow: str) -> Customer:
+    shop = internal_token(tenant, _SHOP)
+    started = start_session(tenant.id, latest_workflow(workflow), actor=shop.actor, reference="Demo visitor")
+    return new_customer(shop, started.state.id)
 
 
 def demo_password() -> str:
@@ -68,12 +95,11 @@ def start_sessions(tenant: Tenant) -> None:
         tenant=tenant, status=GateStatus.OPEN, stream__session__workflow="refund"
     ).exists():
         return
-    shop = internal_token(tenant, "Demo shop")
-    workflows = {workflow.name: workflow for workflow in configured_workflows().values()}
+    shop = internal_token(tenant, _SHOP)
     for name, customer, inputs in SESSIONS:
         start_session(
             tenant.id,
-            workflows[name],
+            latest_workflow(name),
             actor=shop.actor,
             inputs=inputs,
             subjects=[customer],

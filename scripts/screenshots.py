@@ -42,7 +42,7 @@ def photograph(page: Page, password: str) -> None:
     page.get_by_label("Username").fill("supervisor")
     page.get_by_label("Password").fill(password)
     page.get_by_role("button", name="Sign in").click()
-    expect(page.locator("#queue li")).to_have_count(3, timeout=30_000)
+    expect(page.locator("#queue li")).to_have_count(4, timeout=30_000)
     page.get_by_role("link", name="Ada Example").click()
     approve = page.get_by_role("button", name="Approve")
     expect(approve).to_be_enabled()

@@ -4,14 +4,15 @@ from typing import Any
 from uuid import UUID
 
 from django.shortcuts import get_object_or_404
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from accounts import api
+from accounts import api, customers
 from accounts.models import Scope
 from ledger.reading import read_events
 from sessions import actions
+from sessions.chat.page import chat_path
 from sessions.models import Session
 from sessions.projections import reason_for_waiting
 from sessions.registry import latest_workflow, load_manifest
@@ -42,6 +43,10 @@ class SettleRequest(RetryRequest):
     key: str
     outcome: commands.Outcome
     result: Any = None
+
+
+class CustomerTokenRequest(BaseModel):
+    seconds: int = Field(default=customers.USUAL_SECONDS, ge=1, le=customers.LONGEST_SECONDS, strict=True)
 
 
 def describe_state(state: SessionState) -> JsonObject:
@@ -170,6 +175,19 @@ class SessionSettle(_SessionView):
         if asked.outcome == "happened" and actions.writes_a_fact(session, asked.key):
             api.require_scope(self.token, Scope.VOUCH)
         return _state_response(actions.settle_effect(session, actor=self.token.actor, **dict(asked)))
+
+
+class SessionCustomerToken(_SessionView):
+    def post(self, request: Request, session_id: UUID) -> Response:
+        session, asked = self.session(session_id), api.read_shape(CustomerTokenRequest, request.data or {})
+        customer = customers.new_customer(self.token, session.pk, asked.seconds)
+        minted = {
+            "token": customer.token,
+            "actor": customer.actor,
+            "expires_at": write_time(customer.expires_at),
+            "url": request.build_absolute_uri(chat_path(customer)),
+        }
+        return Response(minted, 201, headers={"Cache-Control": "no-store"})
 
 
 class SessionRetry(_SessionView):

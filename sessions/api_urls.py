@@ -1,6 +1,8 @@
 from django.urls import path
 
 from sessions import api
+from sessions.chat import api as chat
+from sessions.chat import stream
 
 urlpatterns = [
     path("sessions", api.SessionList.as_view()),
@@ -9,4 +11,8 @@ urlpatterns = [
     path("sessions/<uuid:session_id>/inputs", api.SessionInputs.as_view()),
     path("sessions/<uuid:session_id>/settle", api.SessionSettle.as_view()),
     path("sessions/<uuid:session_id>/retry", api.SessionRetry.as_view()),
+    path("sessions/<uuid:session_id>/customer-token", api.SessionCustomerToken.as_view()),
+    path("chat/messages", chat.messages),
+    path("chat/confirmations/<uuid:gate_id>", chat.confirmation),
+    path("chat/events", stream.events),
 ]

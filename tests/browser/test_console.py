@@ -1,11 +1,9 @@
-import subprocess
 from decimal import Decimal
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import chromium, open_live, running_demo, sign_in
-from tests.support.installation import SERVER
+from tests.support.browser import assert_export_verifies, chromium, open_live, running_demo, sign_in
 from tests.support.processes import eventually
 
 STORED_KEY = """async () => {
@@ -73,16 +71,6 @@ def press(page, name):
 def expect_whole_timeline(page, demo, session):
     count = len(demo.events(session))
     expect(page.locator(".event .seq")).to_have_text([str(seq) for seq in range(1, count + 1)])
-
-
-def assert_export_verifies(demo):
-    export = demo.installation.folder / "export.jsonl"
-    export.unlink(missing_ok=True)
-    assert demo.installation.run("export", "--output", export).returncode == 0
-    verified = subprocess.run(
-        [SERVER.with_name("stateward"), "verify", export], capture_output=True, check=False
-    )
-    assert verified.returncode == 0, verified
 
 
 def test_a_refund_waits_is_signed_and_pays_once(demo, supervisor):

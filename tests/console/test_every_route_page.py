@@ -12,8 +12,9 @@ from ledger.models import Stream
 from tests.browser.pages import stranger
 from tests.browser.sockets import cookie_of, is_accepted
 from tests.support.cast import Cast, open_gate
+from tests.support.chat import Chat
 
-OPEN_TO_ALL = {"sign-in/", "sign-out/", "api/v1/"}
+OPEN_TO_ALL = {"sign-in/", "sign-out/", "api/v1/", "chat/", "demo/"}
 PAGES = {
     "": "GET",
     "keys/": "POST",
@@ -38,6 +39,12 @@ API = {
     "api/v1/sessions/<uuid:session_id>/inputs": "POST",
     "api/v1/sessions/<uuid:session_id>/settle": "POST",
     "api/v1/sessions/<uuid:session_id>/retry": "POST",
+    "api/v1/sessions/<uuid:session_id>/customer-token": "POST",
+}
+CHAT = {
+    "api/v1/chat/messages": "POST",
+    "api/v1/chat/confirmations/<uuid:gate_id>": "POST",
+    "api/v1/chat/events": "GET",
 }
 SOCKETS = {"live/", "live/sessions/<uuid:session_id>/", ""}
 
@@ -47,7 +54,9 @@ def ours(database):
     cast = Cast()
     session = cast.start(refund, message="INV-1001")
     return SimpleNamespace(
-        cast=cast, ids={"session_id": session.pk, "gate_id": open_gate(session).id, "seq": 1}
+        cast=cast,
+        customer=Chat(cast, session),
+        ids={"session_id": session.pk, "gate_id": open_gate(session).id, "seq": 1},
     )
 
 
@@ -62,7 +71,7 @@ def address(route, ours):
 
 
 def ask(client, route, ours, method=None):
-    method = method or (PAGES | API)[route]
+    method = method or (PAGES | API | CHAT)[route]
     return client.generic(method, address(route, ours), b"{}", "application/json")
 
 
@@ -71,7 +80,7 @@ def client_of(cast, route):
 
 
 def test_every_route_and_socket_is_listed():
-    assert set(routes_in(get_resolver().url_patterns)) == {*OPEN_TO_ALL, *PAGES, *API}
+    assert set(routes_in(get_resolver().url_patterns)) == {*OPEN_TO_ALL, *PAGES, *API, *CHAT}
     assert set(routes_in(socket_routes)) == SOCKETS
 
 
@@ -80,7 +89,7 @@ def test_another_tenants_id_is_not_found(ours, route):
     head = Stream.objects.get(id=ours.ids["session_id"]).head
     assert ask(client_of(ours.cast.outsiders, route), route, ours).status_code == 404
     assert Stream.objects.get(id=ours.ids["session_id"]).head == head
-    assert ask(client_of(ours.cast, route), route, ours).status_code in (200, 302, 409, 422)
+    assert ask(client_of(ours.cast, route), route, ours).status_code in (200, 201, 302, 409, 422)
 
 
 @pytest.mark.parametrize("route", [route for route in PAGES | API if "<" not in route])
@@ -96,10 +105,23 @@ def test_another_tenants_socket_is_refused(ours, route):
     assert not is_accepted(address(route, ours), cookie_of(ours.cast.outsiders.supervisor))
 
 
-@pytest.mark.parametrize("route", PAGES | API)
+@pytest.mark.parametrize("route", PAGES | API | CHAT)
 def test_nothing_answers_a_stranger(ours, route):
     response = ask(stranger(), route, ours)
     assert response.status_code in (401, 403) or response.url.startswith("/sign-in/")
+
+
+@pytest.mark.parametrize("route", PAGES | API)
+def test_a_customer_token_opens_nothing_but_the_chat(ours, route):
+    response = ask(ours.customer.api.client, route, ours)
+    assert response.status_code in (401, 403) or response.url.startswith("/sign-in/")
+
+
+@pytest.mark.parametrize("route", CHAT)
+def test_the_chat_takes_only_a_customer_token_and_one_method(ours, route):
+    assert ask(ours.cast.api.client, route, ours).status_code == 401
+    assert ask(ours.cast.supervisor.client, route, ours).status_code == 401
+    assert ask(ours.customer.api.client, route, ours, "PUT").status_code == 405
 
 
 @pytest.mark.parametrize("route", PAGES)

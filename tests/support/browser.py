@@ -5,6 +5,7 @@ lives for one module only, and tests reach the server by HTTP and the command li
 """
 
 import shutil
+import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from stateward._codec import dumps, loads
 from tests.support import workflows
-from tests.support.installation import Installation
+from tests.support.installation import SERVER, Installation
 from tests.support.processes import eventually
 
 
@@ -65,6 +66,16 @@ def chromium():
     with sync_playwright() as playwright:
         # With no Chromium on PATH, Playwright uses its own.
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+def assert_export_verifies(demo):
+    export = demo.installation.folder / "export.jsonl"
+    export.unlink(missing_ok=True)
+    assert demo.installation.run("export", "--output", export).returncode == 0
+    verified = subprocess.run(
+        [SERVER.with_name("stateward"), "verify", export], capture_output=True, check=False
+    )
+    assert verified.returncode == 0, verified
 
 
 def sign_in(page, username, password):

@@ -7,6 +7,7 @@ from django.core.management import BaseCommand
 
 from config.errors import SetupError
 from config.lifeline import Lifeline
+from sessions.chat.stream import end_streams
 from sessions.registry import configured_workflows
 
 
@@ -27,7 +28,13 @@ class Command(BaseCommand):
         with _listen(settings.STATEWARD_PORT) as listener:
             config.load()
             lifeline.report_ready()  # From here on, connections queue until they are served.
-            uvicorn.Server(config).run(sockets=[listener])
+            _Server(config).run(sockets=[listener])
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await end_streams()
+        await super().shutdown(sockets)
 
 
 def _listen(port: int) -> socket.socket:

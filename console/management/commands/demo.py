@@ -14,14 +14,19 @@ class Command(BaseCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         tenant = chosen_tenant(FIRST_TENANT)
         demo.add_people(tenant)
-        if "examples" in settings.STATEWARD_WORKFLOWS:
+        if demo.has_examples():
             demo.start_sessions(tenant)
+            demo.offer_chats()
         serve(self._announce)
 
     def _announce(self, url: str) -> None:
         self.stdout.write(f"Stateward's demo is running at {url} (Ctrl-C stops it)\n\n  username    password")
         for role in demo.PEOPLE:
             self.stdout.write(f"  {role.value:<12}{demo.demo_password()}")
-        self.stdout.write(
-            "\nSign in as supervisor to approve what waits. The agents follow a script: no model is called."
-        )
+        self.stdout.write("\nSign in as supervisor to approve what waits.")
+        if demo.has_examples():
+            self.stdout.write(f"To chat as a customer, open {url}/demo/")
+        if settings.STATEWARD_MODEL:
+            self.stdout.write(f"The agents use the model {settings.STATEWARD_MODEL}.")
+        elif demo.has_examples():
+            self.stdout.write("The agents follow a script: no model is called. STATEWARD_MODEL names one.")

@@ -1,0 +1,24 @@
+"""Who may use the chat's routes, and what they are told when something is refused."""
+
+from django.http import HttpRequest, JsonResponse
+from rest_framework.exceptions import APIException, AuthenticationFailed
+
+from accounts.api import bearer_secret, error_response, problem
+from accounts.customers import Customer, customer_with
+from accounts.rates import TooFast
+
+REFUSALS = (APIException, TooFast)
+
+
+def calling_customer(request: HttpRequest) -> Customer:
+    if customer := customer_with(bearer_secret(request)):
+        return customer
+    raise AuthenticationFailed("This is not a customer token, or it has expired.")
+
+
+def refusal_response(error: Exception) -> JsonResponse:
+    if not isinstance(error, TooFast):
+        return error_response(error)
+    response = problem(429, "too_fast", error.reason)
+    response["Retry-After"] = str(error.retry_after)
+    return response

@@ -1,0 +1,62 @@
+"""All that a customer may learn of a session. Whatever is not picked out here does not reach them."""
+
+from collections.abc import Iterator
+
+from stateward._codec import JsonObject, as_text
+from stateward._engine.conversation import utterance_in
+from stateward._engine.kinds import Kind
+from stateward._engine.state import SessionState, Status
+from stateward._record.events import Event, Header
+from stateward._record.signatures import APPROVE
+from stateward._secrets import masked
+
+_STATUSES: dict[Status | None, str] = {
+    Status.WAITING_FOR_INPUT: "your_turn",
+    Status.WAITING_FOR_APPROVAL: "being_reviewed",
+    Status.ESCALATED: "with_a_person",
+}
+
+
+def coarse_status(state: SessionState) -> str:
+    return "ended" if state.ended else _STATUSES.get(state.status, "working")
+
+
+def disclosed_by(before: SessionState, event: Event, after: SessionState) -> Iterator[tuple[str, JsonObject]]:
+    """Always in the same order, since a stream resumes by position."""
+    if utterance := utterance_in(event):
+        yield "message", utterance._asdict()
+    asked, asks = _to_confirm(before), _to_confirm(after)
+    for gate in sorted(asked - asks):
+        yield "confirmation_closed", {"id": gate, "outcome": _outcome(event.header, gate)}
+    for gate in sorted(asks - asked):
+        yield "confirmation", {"id": gate, "calls": [_card(after, call) for call in after.gates[gate].calls]}
+
+
+def _to_confirm(state: SessionState) -> set[str]:
+    return {gate.id for gate in state.gates.values() if gate.awaits_customer}
+
+
+def _outcome(header: Header, gate: str) -> str:
+    if header.kind != Kind.GATE_CONFIRMED or header.gate != gate or not header.signature:
+        return "withdrawn"
+    return "confirmed" if header.signature.verdict == APPROVE else "declined"
+
+
+def _card(state: SessionState, call: JsonObject) -> JsonObject:
+    if preview := call.get("preview"):
+        return {
+            "summary": preview["summary"],
+            "amount": None if preview["amount"] is None else as_text(preview["amount"]),
+            "currency": preview["currency"],
+            "before": _as_texts(preview["before"]),
+            "after": _as_texts(preview["after"]),
+        }
+    tool = state.manifest.tools[call["tool"]]
+    # The other arguments are slots.
+    supplied = {name: value for name, value in call["args"].items() if name not in tool.reads}
+    return {"summary": tool.description, "arguments": _as_texts(supplied)}
+
+
+def _as_texts(values: JsonObject) -> dict[str, str]:
+    """A browser would read 19.90 as 19.9, and round a long integer."""
+    return {name: as_text(masked(value)) for name, value in values.items()}

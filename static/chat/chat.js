@@ -1,0 +1,81 @@
+// The chat page: shows what the stream says, and hands what is typed to the outbox.
+
+import { card, closeCard } from "./cards.js";
+import { bubble } from "./elements.js";
+import { echoed, resendUnsent, send } from "./outbox.js";
+import { follow, token } from "./server.js";
+
+const STATUSES = {
+  working: ["Working", "One moment…"],
+  your_turn: ["Your turn", ""],
+  being_reviewed: ["Being reviewed", "Someone on our team is reviewing this. You can still write."],
+  with_a_person: ["With a person", "This has been passed to a person on our team."],
+  ended: ["Ended", "This conversation has ended."],
+  closed: ["Closed", ""],
+};
+const NEAR_THE_END_PX = 80;
+
+const [log, scroller, composer, status, waiting, trouble] = ["log", "scroller", "composer", "status", "waiting", "trouble"].map(
+  (id) => document.getElementById(id),
+);
+const field = composer.elements.text;
+
+function showTrouble(words) {
+  if (trouble.textContent !== words) trouble.textContent = words;
+  trouble.hidden = !words;
+}
+
+function showStatus(name) {
+  [status.textContent, waiting.textContent] = STATUSES[name];
+  status.className = `badge ${name}`;
+}
+
+// Someone who has scrolled up to read is left where they are.
+function keepingTheEndInView(change) {
+  const atTheEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_THE_END_PX;
+  change();
+  if (atTheEnd) scroller.scrollTop = scroller.scrollHeight;
+}
+
+function show(name, data) {
+  showTrouble("");
+  if (name === "message") {
+    if (data.speaker === "customer") echoed(data.text);
+    log.append(bubble(data.speaker, data.text));
+  } else if (name === "confirmation") log.append(card(data));
+  else if (name === "confirmation_closed") closeCard(data);
+  else if (name === "status") showStatus(data.status);
+}
+
+composer.addEventListener("submit", (event) => {
+  event.preventDefault();
+  if (field.value.trim()) send(field.value.trim().toWellFormed());
+  field.value = "";
+  field.focus();
+  scroller.scrollTop = scroller.scrollHeight;
+});
+
+field.addEventListener("keydown", (event) => {
+  // While an input method is composing, Enter picks a word.
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  composer.requestSubmit();
+});
+
+async function converse() {
+  composer.hidden = false;
+  field.focus();
+  resendUnsent();
+  return follow(
+    (name, data) => keepingTheEndInView(() => show(name, data)),
+    () => keepingTheEndInView(() => showTrouble("The connection was lost. Reconnecting…")),
+  );
+}
+
+const outcome = token ? await converse() : "expired";
+composer.hidden = true;
+for (const button of log.querySelectorAll("button")) button.disabled = true;
+if (outcome === "expired") {
+  showStatus("closed");
+  showTrouble("This link has expired or is incomplete. Go back to where you started the chat, and open it again.");
+}

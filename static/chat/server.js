@@ -1,0 +1,86 @@
+// Talks to the chat's routes with the customer's token.
+
+const ROUTES = "/api/v1/chat/";
+const LONGEST_WAIT_MS = 10_000;
+const POST_TIMEOUT_MS = 20_000;
+const SILENCE_MS = 40_000; // the server says something every 15 seconds
+
+// Out of the address bar, where it would be copied or kept in the history, and into this tab alone.
+if (location.hash.length > 1) {
+  sessionStorage.setItem("chat token", location.hash.slice(1));
+  history.replaceState(null, "", location.pathname);
+}
+addEventListener("hashchange", () => location.reload());
+
+const stored = sessionStorage.getItem("chat token") ?? "";
+export const token = /^[\w.:-]+$/.test(stored) ? stored : "";
+const authorization = { Authorization: `Bearer ${token}` };
+
+export function pause(failures, retryAfter) {
+  const backOff = Math.min(250 * 2 ** failures, LONGEST_WAIT_MS) * (1 + Math.random() / 2);
+  return new Promise((resume) => setTimeout(resume, Number(retryAfter) * 1000 || backOff));
+}
+
+// `passing` says that the same request may yet succeed.
+export async function post(route, body, headers = {}) {
+  try {
+    const response = await fetch(ROUTES + route, {
+      method: "POST",
+      headers: { ...authorization, "Content-Type": "application/json", ...headers },
+      body: JSON.stringify(body),
+      signal: AbortSignal.timeout(POST_TIMEOUT_MS),
+    });
+    const { code, detail } = await response.json();
+    const passing = response.status === 429 || response.status >= 500;
+    return { ok: response.ok, code, detail, passing, retryAfter: response.headers.get("Retry-After") };
+  } catch {
+    return { ok: false, passing: true };
+  }
+}
+
+// Whole events only: half of one is dropped with its connection, and comes again on the next.
+async function* eventsIn(response, onBytes) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let read = await reader.read(); !read.done; read = await reader.read()) {
+    onBytes();
+    const frames = (rest + read.value).split("\n\n");
+    rest = frames.pop();
+    for (const frame of frames) {
+      const event = Object.fromEntries(frame.split("\n").map((line) => line.split(/: (.*)/s, 2)));
+      if (event.data) yield { id: event.id, name: event.event, data: JSON.parse(event.data) };
+    }
+  }
+}
+
+// Not EventSource, which cannot send a header. Resolves to "ended" or "expired".
+export async function follow(onEvent, onLost) {
+  let lastId = "";
+  for (let failures = 0; ; failures++) {
+    const connection = new AbortController();
+    let silence, retryAfter;
+    const expectMore = () => {
+      clearTimeout(silence);
+      silence = setTimeout(() => connection.abort(), SILENCE_MS);
+    };
+    try {
+      expectMore();
+      const headers = { ...authorization, "Last-Event-ID": lastId };
+      const response = await fetch(ROUTES + "events", { headers, signal: connection.signal });
+      if (response.status === 401) return "expired";
+      retryAfter = response.headers.get("Retry-After");
+      for await (const { id, name, data } of response.ok ? eventsIn(response, expectMore) : []) {
+        failures = 0;
+        lastId = id ?? lastId;
+        onEvent(name, data);
+        if (name === "status" && data.status === "ended") return "ended";
+      }
+    } catch {
+      connection.abort();
+    } finally {
+      clearTimeout(silence);
+    }
+    if (failures) onLost();
+    await pause(failures, retryAfter);
+  }
+}
