@@ -22,7 +22,7 @@ from stateward._engine.decide import decide
 from stateward._engine.decide.calls import unknown_outcomes
 from stateward._engine.state import SessionState
 from stateward._errors import require
-from stateward._secrets import conceal
+from stateward._references import conceal
 
 Values = Mapping[str, object]
 

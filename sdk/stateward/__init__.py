@@ -3,15 +3,16 @@
 Everything that a workflow needs is here. `stateward.testing` runs one in memory.
 """
 
+from stateward._artifacts import Artifact
 from stateward._authoring.customers import CustomerSession, Identity, Intent, Preview
-from stateward._authoring.nodes import Agent, Gate, Handoff, Require, Route, Step, Verify
+from stateward._authoring.nodes import Agent, Gate, Handoff, Parallel, Require, Route, Step, Verify
 from stateward._authoring.policy import Budget, Policy
-from stateward._authoring.slots import Decision, Fact, Input, Keyed, Log, Proposal, Slot, State
-from stateward._authoring.tools import EffectKey, Tool, read, tool
+from stateward._authoring.slots import Decision, Fact, Input, Keyed, Log, Proposal, Slot, State, rules
+from stateward._authoring.tools import EffectKey, Tool, each, read, tool
 from stateward._authoring.workflow import Workflow
 from stateward._errors import Refused, RuleViolation, WorkflowError
 from stateward._loop.models import Model, ModelRequest, Reply, ToolCall
-from stateward._manifest import PERSON
+from stateward._manifest import JOIN, PERSON
 from stateward._manifest import Ending as _Ending
 
 COMPLETED: str = _Ending.COMPLETED.value
@@ -21,9 +22,11 @@ CANCELLED: str = _Ending.CANCELLED.value
 __all__ = [
     "CANCELLED",
     "COMPLETED",
+    "JOIN",
     "PERSON",
     "REJECTED",
     "Agent",
+    "Artifact",
     "Budget",
     "CustomerSession",
     "Decision",
@@ -38,6 +41,7 @@ __all__ = [
     "Log",
     "Model",
     "ModelRequest",
+    "Parallel",
     "Policy",
     "Preview",
     "Proposal",
@@ -54,6 +58,8 @@ __all__ = [
     "Verify",
     "Workflow",
     "WorkflowError",
+    "each",
     "read",
+    "rules",
     "tool",
 ]

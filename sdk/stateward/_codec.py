@@ -15,6 +15,7 @@ from pydantic import SecretStr
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from stateward import _limits as limits
+from stateward._artifacts import Artifact
 from stateward._errors import BadValue
 
 Json: TypeAlias = Any
@@ -77,9 +78,9 @@ def loads(data: bytes | str, where: str = "the JSON") -> Json:
 def plain(value: object, where: str = "the value", _depth: int = 0) -> Json:
     """Turn a Python value into a plain one, refusing whatever would not survive storage.
 
-    A `SecretStr` is left as it is, for `_secrets.conceal` to take out.
+    A `SecretStr` or an `Artifact` is left as it is, for `_references.conceal` to take out.
     """
-    if value is None or isinstance(value, bool | SecretStr):
+    if value is None or isinstance(value, bool | SecretStr | Artifact):
         return value
     if isinstance(value, Enum):
         return plain(value.value, where, _depth)

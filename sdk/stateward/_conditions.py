@@ -57,7 +57,7 @@ _ALLOWED = (
     *(ast.Eq, ast.NotEq, ast.In, ast.NotIn, ast.Is, ast.IsNot, *_ARITHMETIC, *_ORDER),
     *(ast.Name, ast.Load, ast.Attribute, ast.Subscript, ast.Constant, ast.List, ast.Tuple, ast.Call),
 )
-RESERVED_NAMES = frozenset({"args", "now", "preview"})
+RESERVED_NAMES = frozenset({"args", "item", "now", "preview"})
 
 
 class Condition:

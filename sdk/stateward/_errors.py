@@ -31,3 +31,8 @@ class Refused(Exception):
 def require(condition: object, code: str, reason: str) -> None:
     if not condition:
         raise RuleViolation(code, reason)
+
+
+def refuse_if(broken: object, message: str) -> None:
+    if broken:
+        raise WorkflowError(message)

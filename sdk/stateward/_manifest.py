@@ -1,5 +1,8 @@
 """The manifest: a workflow as plain JSON. It is all that the engine and the verifier need."""
 
+import re
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from decimal import Decimal
 from enum import StrEnum
 from functools import cached_property
@@ -10,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from stateward._codec import Json, JsonObject, dumps, loads_stored, plain, shorten
 from stateward._errors import WorkflowError
+from stateward._references import schema_has_format
 from stateward._schemas import Checker
 
 SlotKind = Literal["input", "proposal", "fact", "decision", "routing"]
@@ -19,7 +23,10 @@ MESSAGE_SLOT = "message"
 PROPOSE = "propose"
 FINISH = "finish"
 HANDOFF_PREFIX = "handoff_to_"
+READ_ARTIFACT = "read_artifact"
 PERSON = "person"
+JOIN = "join"
+LOCK_FIELD = re.compile(r"\{([\w.]+)\}")
 NO_PAYLOAD: JsonObject = {"additionalProperties": False, "properties": {}, "type": "object"}
 
 
@@ -42,6 +49,9 @@ class SlotSpec(_Spec):
     kind: SlotKind
     shape: Literal["single", "log", "keyed"] = "single"
     item: JsonObject
+    transitions: tuple[tuple[Json, Json], ...] = ()
+    rises: bool = False
+    max_age_seconds: int | None = Field(default=None, gt=0, le=366 * 86_400)
 
     @cached_property
     def written(self) -> JsonObject:
@@ -81,6 +91,10 @@ class ToolSpec(_Spec):
     evidence: tuple[str, ...] = ()
     preview: str | None = None
     deny: tuple[tuple[str, str], ...] = ()
+    each: tuple[str, str] | None = None
+    """The parameter that takes the branch's item, and the list that the item is from."""
+    locks: tuple[str, ...] = ()
+    concurrency: int | None = Field(default=None, gt=0)
 
     @cached_property
     def checker(self) -> Checker:
@@ -128,10 +142,12 @@ class StepSpec(_Spec):
     then: str
     refused: str | None = None
     verifies: str | None = None
+    unavailable: str | None = None
+    resets: tuple[str, ...] = ()
 
     @property
     def targets(self) -> tuple[str, ...]:
-        return (self.then, *filter(None, [self.refused]))
+        return (self.then, *filter(None, [self.refused, self.unavailable]))
 
 
 class GateSpec(_Spec):
@@ -158,7 +174,19 @@ class RouteSpec(_Spec):
         return (*(target for _, target in self.cases), self.otherwise)
 
 
-NodeSpec = Annotated[AgentSpec | StepSpec | GateSpec | RouteSpec, Field(discriminator="kind")]
+class ParallelSpec(_Spec):
+    kind: Literal["parallel"]
+    starts: tuple[str, ...] = Field(min_length=1)
+    over: str | None = None
+    tolerate: int = Field(default=0, ge=0)
+    then: str
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return (*self.starts, self.then)
+
+
+NodeSpec = Annotated[AgentSpec | StepSpec | GateSpec | RouteSpec | ParallelSpec, Field(discriminator="kind")]
 
 
 class BudgetSpec(_Spec):
@@ -170,6 +198,7 @@ class BudgetSpec(_Spec):
     step_seconds: int = Field(gt=0, le=86_400)
     prompt_tokens: int = Field(gt=0)
     reply_tokens: int = Field(gt=0)
+    concurrency: int = Field(default=16, gt=0)
     idle_seconds: int | None = Field(default=None, gt=0, le=366 * 86_400)
 
 
@@ -180,6 +209,7 @@ class Manifest(_Spec):
     start: str
     budget: BudgetSpec
     ending: PolicySpec | None = None
+    invariants: tuple[tuple[str, str], ...] = ()
     slots: dict[str, SlotSpec]
     tools: dict[str, ToolSpec]
     nodes: dict[str, NodeSpec]
@@ -211,6 +241,39 @@ class Manifest(_Spec):
         node = self.nodes.get(name)
         return node if isinstance(node, AgentSpec) else None
 
+    def tools_at(self, name: str) -> tuple[str, ...]:
+        node = self.nodes.get(name)
+        return (
+            node.tools if isinstance(node, AgentSpec) else (node.tool,) if isinstance(node, StepSpec) else ()
+        )
+
+    @cached_property
+    def edges_in_sequence(self) -> dict[str, tuple[str, ...]]:
+        """Where one branch can go from each node: a Parallel leads on to `then`, not into its branches."""
+        return {
+            name: (node.then,) if isinstance(node, ParallelSpec) else node.targets
+            for name, node in self.nodes.items()
+        }
+
+    @cached_property
+    def branch_nodes(self) -> set[str]:
+        starts = (
+            start for node in self.nodes.values() if isinstance(node, ParallelSpec) for start in node.starts
+        )
+        return reachable(starts, self.edges_in_sequence)
+
+    @cached_property
+    def max_ages(self) -> dict[str, timedelta]:
+        return {
+            name: timedelta(seconds=slot.max_age_seconds)
+            for name, slot in self.slots.items()
+            if slot.max_age_seconds
+        }
+
+    @cached_property
+    def artifact_slots(self) -> set[str]:
+        return {name for name, slot in self.slots.items() if schema_has_format(slot.item, "artifact")}
+
     def decision_spent_by(self, tool: ToolSpec) -> str | None:
         """The Decision slot that running this tool uses up, if any."""
         if tool.effect == "none":
@@ -221,3 +284,14 @@ class Manifest(_Spec):
     def spenders(self) -> dict[str, str]:
         """For each Decision slot, the one tool that acts on it."""
         return {slot: name for name, tool in self.tools.items() if (slot := self.decision_spent_by(tool))}
+
+
+def reachable(starts: Iterable[str], edges: Mapping[str, Iterable[str]]) -> set[str]:
+    found = set(starts)
+    waiting = list(found)
+    while waiting:
+        for name in edges.get(waiting.pop(), ()):
+            if name not in found:
+                found.add(name)
+                waiting.append(name)
+    return found

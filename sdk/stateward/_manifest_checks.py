@@ -7,24 +7,30 @@ from collections.abc import Collection, Iterable
 from stateward import _limits as limits
 from stateward._codec import JsonObject
 from stateward._conditions import RESERVED_NAMES, condition
-from stateward._errors import WorkflowError
+from stateward._errors import BadValue, WorkflowError, refuse_if
 from stateward._manifest import (
     ENDINGS,
     FINISH,
     HANDOFF_PREFIX,
+    JOIN,
+    LOCK_FIELD,
     MESSAGE_SLOT,
     PERSON,
     PROPOSE,
+    READ_ARTIFACT,
     AgentSpec,
     GateSpec,
     Manifest,
     PolicySpec,
     RouteSpec,
     SlotKind,
+    SlotSpec,
     StepSpec,
     ToolSpec,
+    reachable,
 )
-from stateward._secrets import schema_has_secret
+from stateward._parallel_checks import check_parallels
+from stateward._references import schema_has_secret
 
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,49}")
 _PREVIEW_FIELDS = ("summary", "amount", "currency", "before", "after")
@@ -44,11 +50,6 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"There are: {', '.join(names[:20])}." if names else "There are none."
 
 
-def _refuse_if(broken: object, message: str) -> None:
-    if broken:
-        raise WorkflowError(message)
-
-
 class _Checks:
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
@@ -62,7 +63,7 @@ class _Checks:
             self.check_tool(f"tool {name!r}", tool)
         self.check_decisions()
         self.check_target("start", manifest.start, manifest.nodes.keys())
-        targets = manifest.nodes.keys() | ENDINGS
+        targets = manifest.nodes.keys() | ENDINGS | {JOIN}
         for name, node in manifest.nodes.items():
             where = f"{node.kind} {name!r}"
             for target in node.targets:
@@ -76,26 +77,31 @@ class _Checks:
                     self.check_gate(where, node)
                 case RouteSpec():
                     for source, _ in node.cases:
-                        self.check_condition(where, source)
+                        self.check_condition(
+                            where, source, **({"item": {}} if name in manifest.branch_nodes else {})
+                        )
         if manifest.ending:
             self.check_policy("ending", manifest.ending, args={"properties": {"outcome": {}}})
+        for source, _ in manifest.invariants:
+            self.check_condition("an invariant", source)
         self.check_paths()
+        check_parallels(manifest)
 
     def check_names(self) -> None:
         manifest = self.manifest
-        _refuse_if(len(manifest.nodes) > limits.NODES, f"it may have {limits.NODES:,} nodes at most.")
+        refuse_if(len(manifest.nodes) > limits.NODES, f"it may have {limits.NODES:,} nodes at most.")
         for name in (manifest.name, *manifest.slots, *manifest.tools, *manifest.nodes):
-            _refuse_if(
+            refuse_if(
                 not NAME.fullmatch(name),
                 f"{name!r} is not a usable name. Use a letter, then up to 49 letters, digits, _ or -.",
             )
         taken = [
             *(RESERVED_NAMES & manifest.slots.keys()),
-            *((ENDINGS | {PERSON}) & manifest.nodes.keys()),
+            *((ENDINGS | {PERSON, JOIN}) & manifest.nodes.keys()),
             *(
                 name
                 for name in manifest.tools
-                if name in (PROPOSE, FINISH) or name.startswith(HANDOFF_PREFIX)
+                if name in (PROPOSE, FINISH, READ_ARTIFACT) or name.startswith(HANDOFF_PREFIX)
             ),
         ]
         for name in sorted(taken):
@@ -103,26 +109,58 @@ class _Checks:
 
     def check_slots(self) -> None:
         for name, slot in self.manifest.slots.items():
-            _refuse_if(
+            self.check_rules(f"slot {name!r}", name, slot)
+            refuse_if(
+                slot.kind != "fact" and name in self.manifest.artifact_slots,
+                f"slot {name!r} holds an Artifact, which only a tool can make. Make it a Fact.",
+            )
+            refuse_if(
                 (slot.kind == "proposal" or name == MESSAGE_SLOT) and schema_has_secret(slot.item),
                 f"slot {name!r} holds a secret, which a model may neither write nor read. Make it a Fact or an Input.",
             )
-            _refuse_if(
+            refuse_if(
                 slot.kind == "decision" and slot.shape != "single",
                 f"slot {name!r} is a Decision, which holds one value. Remove Log or Keyed.",
             )
-            _refuse_if(
+            refuse_if(
                 name == MESSAGE_SLOT
                 and (slot.kind, slot.shape, slot.item.get("type")) != ("input", "single", "string"),
                 f"the slot {name!r} holds the customer's latest message, so it must be Input[str].",
             )
+
+    def check_rules(self, where: str, name: str, slot: SlotSpec) -> None:
+        has_rules = slot.transitions or slot.rises or slot.max_age_seconds
+        refuse_if(has_rules and slot.shape != "single", f"{where} has rules, so it cannot be a Log or Keyed.")
+        refuse_if(
+            slot.rises and slot.item.get("type") not in ("integer", "number"),
+            f"{where} rises, so it must be a number.",
+        )
+        refuse_if(
+            slot.transitions and all(start is not None for start, _ in slot.transitions),
+            f"{where} starts empty, so its transitions need the key None, with the values that it may begin as.",
+        )
+        for value in (value for pair in slot.transitions for value in pair if value is not None):
+            try:
+                slot.checker.check(value, name)
+            except BadValue as error:
+                raise WorkflowError(f"a transition of {where} does not fit its type. {error}") from None
+        if slot.max_age_seconds:
+            refuse_if(slot.kind != "fact", f"{where} has a max_age, which only a Fact can have.")
+            for tool in (
+                tool
+                for tool, spec in self.manifest.tools.items()
+                if spec.writes == name and spec.needs_intent
+            ):
+                raise WorkflowError(
+                    f'{where} is fetched again when it ages, so {tool!r} needs effect="none" and no gate.'
+                )
 
     def check_slot(self, where: str, name: str, kind: SlotKind | None = None, rule: str = "") -> None:
         slots = self.manifest.slots
         if name not in slots:
             raise WorkflowError(f"{where} uses the unknown slot {name!r}. {suggest(name, slots)}")
         actual = slots[name].kind
-        _refuse_if(kind not in (None, actual), f"{where} cannot use the {actual.title()} {name!r}: {rule}.")
+        refuse_if(kind not in (None, actual), f"{where} cannot use the {actual.title()} {name!r}: {rule}.")
 
     def check_target(self, where: str, target: str, known: Collection[str]) -> None:
         if target not in known:
@@ -136,10 +174,10 @@ class _Checks:
 
     def check_policy(self, where: str, policy: PolicySpec, **names: JsonObject) -> None:
         for role in policy.roles:
-            _refuse_if(
+            refuse_if(
                 not NAME.fullmatch(role), f"{where} names the role {role!r}, which is not a usable name."
             )
-        _refuse_if(
+        refuse_if(
             (policy.plan or policy.confirm) and not where.startswith("tool"),
             f"{where} has a policy with plan or confirm, which only a tool's gate can have.",
         )
@@ -148,7 +186,7 @@ class _Checks:
 
     def check_preview(self, where: str, tool: ToolSpec, name: str) -> None:
         preview = self.manifest.tools.get(name)
-        _refuse_if(not tool.gate, f"{where} has a preview, but no gate to show it at.")
+        refuse_if(not tool.gate, f"{where} has a preview, but no gate to show it at.")
         if preview is None or preview.needs_intent or preview.writes or preview.deny:
             raise WorkflowError(f'the preview of {where} must be a tool with effect="none" and nothing else.')
         for parameter in (
@@ -162,13 +200,20 @@ class _Checks:
         if tool.writes:
             self.check_slot(where, tool.writes, "fact", "a tool writes only Facts")
         supplied = tool.parameters.get("properties", {})
-        _refuse_if(tool.parameters.get("type") != "object", f"the parameters of {where} must be an object.")
+        refuse_if(tool.parameters.get("type") != "object", f"the parameters of {where} must be an object.")
         for name in sorted(supplied.keys() & tool.reads.keys()):
             raise WorkflowError(f"{where} takes {name!r} from both the model and the state. Rename one.")
-        _refuse_if(
+        refuse_if(
             schema_has_secret(tool.parameters), f"{where} asks a model for a secret. Take it with read(...)."
         )
         from_state = {parameter: self.schemas[slot] for parameter, slot in tool.reads.items()}
+        if tool.each:
+            self.check_slot(where, tool.each[1])
+            from_state[tool.each[0]] = self.schemas[tool.each[1]].get("items", {})
+        for field in (field for lock in tool.locks for field in LOCK_FIELD.findall(lock)):
+            self.check_condition(
+                f"a lock of {where}", f"args.{field}", args={"properties": supplied | from_state}
+            )
         names = {
             "args": tool.parameters | {"properties": supplied | from_state}
             if supplied
@@ -183,12 +228,13 @@ class _Checks:
             self.check_condition(where, source, **names)
         if decision := self.manifest.decision_spent_by(tool):
             decisions = [slot for slot in tool.reads.values() if self.manifest.slots[slot].kind == "decision"]
-            _refuse_if(
+            refuse_if(
                 tool.gate or len(decisions) > 1,
                 f"{where} acts on the Decision {decision!r} and on another. An effect has one Decision.",
             )
-            _refuse_if(
+            refuse_if(
                 supplied
+                or tool.each
                 or set(tool.optional) & {key for key, slot in tool.reads.items() if slot == decision},
                 f"{where} acts on the Decision {decision!r}, so it must require it and take every other "
                 "argument from read(...): nobody signed for anything else.",
@@ -199,12 +245,12 @@ class _Checks:
         for name, tool in self.manifest.tools.items():
             if slot := self.manifest.decision_spent_by(tool):
                 other = self.manifest.spenders[slot]
-                _refuse_if(
+                refuse_if(
                     other != name,
                     f"tools {name!r} and {other!r} both act on the Decision {slot!r}, which is used once. "
                     "Let the second read the first one's Fact.",
                 )
-                _refuse_if(slot not in written, f"tool {name!r} needs {slot!r}, which no Gate writes.")
+                refuse_if(slot not in written, f"tool {name!r} needs {slot!r}, which no Gate writes.")
 
     def check_agent(self, where: str, agent: AgentSpec) -> None:
         for name in agent.reads:
@@ -212,29 +258,35 @@ class _Checks:
         for name in agent.writes:
             self.check_slot(where, name, "proposal", "a model writes only Proposals")
         for name in agent.tools:
-            _refuse_if(name not in self.manifest.tools, f"{where} uses the unknown tool {name!r}.")
+            refuse_if(name not in self.manifest.tools, f"{where} uses the unknown tool {name!r}.")
         for source, target in agent.requires:
             self.check_condition(where, source)
-            _refuse_if(self.manifest.nodes.get(target) is agent, f"{where} redirects to itself.")
+            refuse_if(self.manifest.nodes.get(target) is agent, f"{where} redirects to itself.")
         for target, handoff in agent.handoffs.items():
-            _refuse_if(
+            refuse_if(
                 handoff.payload.get("type") != "object" or schema_has_secret(handoff.payload),
                 f"the payload of {where}'s handoff to {target!r} must be a model or a dataclass with no secret.",
             )
-            _refuse_if(
+            refuse_if(
                 target in ENDINGS, f"{where} hands off to {target!r}. Use then= to reach an ending instead."
             )
-        _refuse_if(
+        refuse_if(
             agent.chats and MESSAGE_SLOT not in self.manifest.slots,
             f"{where} chats, so the state needs the slot `{MESSAGE_SLOT}: Input[str]`.",
         )
 
     def check_step(self, where: str, step: StepSpec) -> None:
-        _refuse_if(step.tool not in self.manifest.tools, f"{where} uses the unknown tool {step.tool!r}.")
+        refuse_if(step.tool not in self.manifest.tools, f"{where} uses the unknown tool {step.tool!r}.")
+        for name in step.resets:
+            self.check_slot(where, name)
+            refuse_if(
+                not self.manifest.slots[name].rises,
+                f"{where} resets {name!r}, which is not a slot that rises.",
+            )
         if step.verifies:
             tool = self.manifest.tools[step.tool]
             self.check_slot(where, step.verifies, "proposal", "only a Proposal is verified")
-            _refuse_if(
+            refuse_if(
                 step.verifies not in tool.reads.values() or not tool.writes,
                 f"{where} verifies {step.verifies!r}, so its tool must read(...) that slot and write a Fact.",
             )
@@ -248,11 +300,11 @@ class _Checks:
         for name in (gate.proposal, *gate.evidence):
             self.check_slot(where, name)
         self.check_slot(where, gate.writes, "decision", "a Gate writes only a Decision")
-        _refuse_if(
+        refuse_if(
             self.schemas[gate.proposal] != self.schemas[gate.writes],
             f"{where} would copy {gate.proposal!r} into {gate.writes!r}, which has another type.",
         )
-        _refuse_if(
+        refuse_if(
             gate.writes in (gate.proposal, *gate.evidence),
             f"{where} cites its own Decision {gate.writes!r}. Leave it out.",
         )
@@ -261,33 +313,22 @@ class _Checks:
     def check_paths(self) -> None:
         edges = {name: node.targets for name, node in self.manifest.nodes.items()}
         backwards: dict[str, list[str]] = {}
-        for name, targets in edges.items():
+        for name, targets in self.manifest.edges_in_sequence.items():
             for target in targets:
                 backwards.setdefault(target, []).append(name)
         agents = {name: node for name, node in self.manifest.nodes.items() if isinstance(node, AgentSpec)}
         handoffs = {name: list(agent.handoffs) for name, agent in agents.items()}
         for name, agent in agents.items():
             # An agent that a redirect leads to can finish, and so return.
-            detours = _reachable((target for _, target in agent.requires), handoffs)
+            detours = reachable((target for _, target in agent.requires), handoffs)
             backwards.setdefault(name, []).extend(detours & agents.keys())
-        can_end = _reachable(ENDINGS, backwards)
+        can_end = reachable(ENDINGS | {JOIN}, backwards)
         stuck = [name for name in edges if name not in can_end]
         for name in sorted(stuck, key=lambda name: len(edges[name])):
             raise WorkflowError(
                 f"node {name!r} is a dead end: no path leads from it to an ending. "
                 "Give it then=COMPLETED, or an edge to a node that can end."
             )
-        reached = _reachable([self.manifest.start], edges)
+        reached = reachable([self.manifest.start], edges)
         for name in edges:
-            _refuse_if(name not in reached, f"nothing leads to node {name!r}. Add an edge, or remove it.")
-
-
-def _reachable(starts: Iterable[str], edges: dict[str, tuple[str, ...]] | dict[str, list[str]]) -> set[str]:
-    found = set(starts)
-    waiting = list(found)
-    while waiting:
-        for name in edges.get(waiting.pop(), ()):
-            if name not in found:
-                found.add(name)
-                waiting.append(name)
-    return found
+            refuse_if(name not in reached, f"nothing leads to node {name!r}. Add an edge, or remove it.")

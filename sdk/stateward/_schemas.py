@@ -12,7 +12,7 @@ from pydantic_core import core_schema
 
 from stateward._codec import Json, JsonObject, check_size, plain, shorten
 from stateward._errors import BadValue, WorkflowError
-from stateward._secrets import SCHEMA as SECRET_SCHEMA
+from stateward._references import SCHEMA as SECRET_SCHEMA
 
 _ONE_SCHEMA = {"items", "additionalProperties", "not", "contains", "propertyNames", "if", "then", "else"}
 _SCHEMA_LISTS = {"anyOf", "oneOf", "allOf", "prefixItems"}

@@ -21,7 +21,7 @@ from stateward._loop.runner import Runner
 from stateward._loop.scripted import ScriptedModel, call
 from stateward._record.ballots import Ballot
 from stateward._record.signatures import APPROVE, REJECT, SigningKey
-from stateward._secrets import Disclosure
+from stateward._references import Disclosure
 
 __all__ = ["MemorySession", "ScriptedModel", "call"]
 

@@ -71,6 +71,8 @@ class Agent:
     """How many of the customer's latest messages stay in its prompt, with all that followed them."""
     model: str | Model | None = None
     """Its own model, or the name of one, such as "anthropic:claude-sonnet-4-5"."""
+    fallback: str | Model | None = None
+    """The model to use while its own model's circuit breaker is open."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,10 @@ class Step:
     _: KW_ONLY
     then: str
     refused: str | None = None
+    unavailable: str | None = None
+    """Where to go, instead of waiting, while the tool's circuit breaker is open."""
+    resets: Sequence[Slot[Any]] = ()
+    """Slots that only rise, to be emptied when the tool succeeds."""
 
 
 @dataclass(frozen=True)
@@ -120,7 +126,23 @@ class Route:
     otherwise: str
 
 
-Node = Agent | Step | Verify | Gate[Any] | Route
+@dataclass(frozen=True)
+class Parallel:
+    """Runs a branch from each node in `branches`, or with `over` one branch for each item of that list.
+
+    A branch ends at JOIN. One that fails escalates while the rest go on, unless it is among the first `tolerate`
+    to fail, which are left out of the join.
+    """
+
+    name: str
+    branches: str | Sequence[str]
+    _: KW_ONLY
+    then: str
+    over: Slot[Any] | None = None
+    tolerate: int = 0
+
+
+Node = Agent | Step | Verify | Gate[Any] | Route | Parallel
 
 
 def tools_of(node: Node) -> Sequence[Tool]:
@@ -154,7 +176,16 @@ def compile_node(node: Node, *, has_customer: bool) -> JsonObject:
                 "chats": has_customer if node.chats is None else node.chats,
             }
         case Step():
-            return {"kind": "step", "tool": node.tool.name, "then": node.then, "refused": node.refused}
+            exits = {"then": node.then, "refused": node.refused, "unavailable": node.unavailable}
+            return {"kind": "step", "tool": node.tool.name, "resets": _names(node.resets), **exits}
+        case Parallel():
+            return {
+                "kind": "parallel",
+                "starts": [node.branches] if isinstance(node.branches, str) else list(node.branches),
+                "over": node.over and slot_name(node.over),
+                "tolerate": node.tolerate,
+                "then": node.then,
+            }
         case Verify():
             edges = {"then": node.verified, "refused": node.rejected}
             return {"kind": "step", "tool": node.tool.name, "verifies": slot_name(node.proposal), **edges}

@@ -45,6 +45,8 @@ class Budget:
     """The size of one prompt. Older turns are left out to fit."""
     reply_tokens: int = 1_000
     """The size of one reply."""
+    concurrency: int = 16
+    """How many of a session's branches may be in a model call or a tool call at once."""
     idle: timedelta | None = timedelta(days=1)
     """How long an agent waits for the customer before the session ends as cancelled."""
 

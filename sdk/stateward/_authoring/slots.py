@@ -1,12 +1,15 @@
 """A workflow's state: a class of typed slots."""
 
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, ClassVar, Generic, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import PydanticUserError, TypeAdapter
 
-from stateward._codec import Json
+from stateward._codec import Json, JsonObject, dumps, plain, whole_seconds
 from stateward._errors import WorkflowError
-from stateward._manifest import SlotKind, SlotSpec
+from stateward._manifest import SlotKind
 from stateward._schemas import schema_of, to_plain, to_typed
 
 T = TypeVar("T")
@@ -20,11 +23,34 @@ class Keyed(dict[str, T]):
     """In a slot's type: a map. Each write merges its keys into those already there."""
 
 
+@dataclass(frozen=True)
+class _Rules:
+    fields: JsonObject
+
+
+def rules(
+    *,
+    transitions: Mapping[Any, Collection[Any]] | None = None,
+    rises: bool = False,
+    max_age: timedelta | None = None,
+) -> Any:
+    """As a slot's default: what may be written to it, and for how long a Fact is trusted.
+
+    `transitions` maps each value to those that may follow it, and None to those that the slot may begin as.
+    A slot that `rises` never falls until a Step `resets` it. A Fact past `max_age` is fetched again before use.
+    """
+    pairs = [(start, end) for start, ends in (transitions or {}).items() for end in ends]
+    ordered = sorted(plain(pairs), key=dumps)  # a set has no order, and the manifest's digest needs one
+    seconds = None if max_age is None else whole_seconds(max_age)
+    return _Rules({"transitions": ordered, "rises": rises, "max_age_seconds": seconds})
+
+
 class Slot(Generic[T]):
     kind: ClassVar[SlotKind]
 
-    def __init__(self, name: str, value_type: Any) -> None:
+    def __init__(self, name: str, value_type: Any, own_rules: _Rules | None = None) -> None:
         self.name = name
+        self._rules = own_rules or _Rules({})
         container = get_origin(value_type)
         shape = {Log: "log", Keyed: "keyed"}.get(container, "single")
         item = value_type if shape == "single" else get_args(value_type)[0]
@@ -34,7 +60,7 @@ class Slot(Generic[T]):
             schema = schema_of(TypeAdapter(item), f"slot {name!r}")
         except PydanticUserError as error:
             raise WorkflowError(f"The type of slot {name!r} has no JSON form: {error.message}") from None
-        self._spec = SlotSpec.model_validate({"kind": self.kind, "shape": shape, "item": schema})
+        self._spec = {"kind": self.kind, "shape": shape, "item": schema} | self._rules.fields
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
@@ -92,11 +118,14 @@ class State:
                     f"{cls.__name__}.{name} has no slot kind. Write Input[...], Proposal[...], Fact[...] "
                     "or Decision[...]."
                 )
-            if not isinstance(getattr(cls, name, None), Slot | None):
+            given = getattr(cls, name, None)
+            if not isinstance(given, Slot | _Rules | None):
                 raise WorkflowError(
                     f"{cls.__name__}.{name} has a default, but a slot starts empty. Remove it."
                 )
-            cls._slots[name] = kind(name, get_args(hint)[0])
+            cls._slots[name] = kind(
+                name, get_args(hint)[0], given._rules if isinstance(given, Slot) else given
+            )
             setattr(cls, name, cls._slots[name])
 
 

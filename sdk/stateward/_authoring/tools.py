@@ -27,10 +27,12 @@ class EffectKey(str):
     session: str
     position: int
     """How many calls this visit to the node made before this one."""
+    branch: str
+    """In a Parallel: the branch's first node, or its item's index. Otherwise empty."""
 
-    def __new__(cls, key: str, session: str = "", position: int = 0) -> Self:
+    def __new__(cls, key: str, session: str = "", position: int = 0, branch: str = "") -> Self:
         made = super().__new__(cls, key)
-        made.session, made.position = session, position
+        made.session, made.position, made.branch = session, position, branch
         return made
 
 
@@ -38,6 +40,7 @@ class EffectKey(str):
 class _Read:
     slot: Slot[Any]
     optional: bool = False
+    one_item: bool = False
 
 
 @overload
@@ -50,6 +53,16 @@ def read(slot: Slot[T], *, optional: bool = False) -> Any:
     return _Read(slot, optional)
 
 
+@overload
+def each(slot: Slot[Log[T]]) -> T: ...
+@overload
+def each(slot: Slot[list[T]]) -> T: ...
+def each(slot: Slot[Any]) -> Any:
+    """As a parameter's default, in a Parallel over `slot`: this branch's item."""
+    slot_name(slot)
+    return _Read(slot, one_item=True)
+
+
 class ToolOptions(TypedDict, total=False):
     gate: Policy | None
     """Each call waits for this policy's signatures."""
@@ -59,6 +72,10 @@ class ToolOptions(TypedDict, total=False):
     """A tool with no effect that returns a `Preview` of the call. It is asked again after every wait."""
     deny: Mapping[str, str]
     """Conditions that refuse a call at once, each with the reason that the model is told."""
+    locks: Sequence[str]
+    """Names that no two calls in the tenant hold at once, filled in from the arguments: "account:{number}"."""
+    concurrency: int | None
+    """How many calls to this tool may run at once in the tenant."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +97,11 @@ class _Definition:
             )
         if not isinstance(self.options.get("preview"), Tool | None):
             raise WorkflowError('A preview must be a tool. Decorate it with @tool(effect="none").')
+        if (
+            isinstance(self.options.get("locks"), str)
+            or sum(source.one_item for source in self.reads.values()) > 1
+        ):
+            raise WorkflowError("A tool takes its locks as a list, and each(...) for one parameter at most.")
         if not isinstance(self.options.get("deny", {}), Mapping):
             raise WorkflowError('Write deny={"condition": "the reason that the model is told"}.')
 
@@ -216,7 +238,16 @@ def compile_tool(made: Tool) -> JsonObject:
     return {
         "description": definition.description,
         "parameters": definition.parameters,
-        "reads": {parameter: slot_name(source.slot) for parameter, source in definition.reads.items()},
+        "reads": {
+            parameter: slot_name(source.slot)
+            for parameter, source in definition.reads.items()
+            if not source.one_item
+        },
+        "each": next(
+            ((name, source.slot.name) for name, source in definition.reads.items() if source.one_item), None
+        ),
+        "locks": list(definition.options.get("locks", ())),
+        "concurrency": definition.options.get("concurrency"),
         "optional": [parameter for parameter, source in definition.reads.items() if source.optional],
         "writes": slot_name(definition.writes) if definition.writes else None,
         "effect": definition.effect,
@@ -247,7 +278,10 @@ def bind(made: Tool, arguments: JsonObject, key: EffectKey) -> Callable[[], obje
         typed = {name: getattr(model, f"given_{name}") for name in given}
     for name, source in definition.reads.items():
         value = plain(arguments[name])
-        typed[name] = None if value is None and source.optional else value_to_use(source.slot, value)
+        if source.one_item:
+            typed[name] = value_to_use(source.slot, [value])[0]
+        else:
+            typed[name] = None if value is None and source.optional else value_to_use(source.slot, value)
     if definition.effect != "none" and not same(plain(typed, made.name), arguments):
         raise BadValue(
             f"A validator changes the arguments of {made.name} each time it runs, so the tool would not get "

@@ -15,8 +15,8 @@ from stateward._errors import BadValue, WorkflowError
 from stateward._loop.models import Model
 from stateward._manifest import HANDOFF_PREFIX, MESSAGE_SLOT, PROPOSE, Manifest
 from stateward._manifest_checks import check_manifest
+from stateward._references import Vault, conceal
 from stateward._schemas import to_plain
-from stateward._secrets import Vault, conceal
 
 _PREVIEW = TypeAdapter(Preview)
 
@@ -25,6 +25,7 @@ class Workflow:
     """Checked when it is made: a mistake raises `WorkflowError` at import, not in a session.
 
     With `ending`, a session ends only once that policy's people have signed; otherwise the Governor signs.
+    `invariants` are conditions that no write may make false, each with the reason to give.
     `model` serves the agents that have none of their own, unless the server's STATEWARD_MODEL is set.
     """
 
@@ -38,6 +39,7 @@ class Workflow:
         version: int = 1,
         budget: Budget | None = None,
         ending: Policy | None = None,
+        invariants: Mapping[str, str] | None = None,
         model: Model | None = None,
     ) -> None:
         self.name = name
@@ -59,19 +61,22 @@ class Workflow:
                 if self._tools.setdefault(each.name, each) is not each:
                     raise WorkflowError(f"Workflow {name!r} has two tools named {each.name!r}. Rename one.")
             compiled[node.name] = compile_node(node, has_customer=MESSAGE_SLOT in self._slots)
-        built = Manifest.build(
-            {
-                "format": 1,
-                "name": name,
-                "version": version,
-                "start": start,
-                "budget": compile_budget(budget or Budget()),
-                "ending": compile_policy(ending),
-                "slots": {slot.name: slot._spec for slot in self._slots.values()},
-                "tools": {each.name: compile_tool(each) for each in self._tools.values()},
-                "nodes": compiled,
-            }
-        )
+        fields = {
+            "format": 1,
+            "name": name,
+            "version": version,
+            "start": start,
+            "budget": compile_budget(budget or Budget()),
+            "ending": compile_policy(ending),
+            "invariants": list((invariants or {}).items()),
+            "slots": {slot.name: slot._spec for slot in self._slots.values()},
+            "tools": {each.name: compile_tool(each) for each in self._tools.values()},
+            "nodes": compiled,
+        }
+        # Which agents are in a branch, and so have no customer, is known only once all edges are.
+        for agent in Manifest.build(fields).branch_nodes & self._agents.keys():
+            compiled[agent] = compile_node(self._agents[agent], has_customer=False)
+        built = Manifest.build(fields)
         # Run on the stored form, as a server or a verifier that has only those bytes does.
         try:
             self._manifest = Manifest.load(built.data)
@@ -111,7 +116,8 @@ def result_to_store(
     else:
         value = value_to_store(workflow._slots[slot], result) if slot else plain(result, where)
     value = conceal(value, vault, where)
-    check_size(value, where)
+    if slot or preview:
+        check_size(value, where)
     return value
 
 

@@ -79,6 +79,25 @@ class RecordPreview(RecordResult):
 
 
 @dataclass(frozen=True)
+class RecordRefresh(RecordResult):
+    """An aged Fact, fetched again."""
+
+
+@dataclass(frozen=True)
+class RecordPage:
+    place: Place
+    text: str
+    next_offset: int | None
+
+
+@dataclass(frozen=True)
+class TakeFallback:
+    """The tool's circuit breaker is open."""
+
+    place: Place
+
+
+@dataclass(frozen=True)
 class RecordFailure:
     """An attempt raised, or its worker was lost. `final` says that another attempt cannot help."""
 
@@ -89,6 +108,8 @@ class RecordFailure:
     """The provider refused the call, so its reservation is given back."""
     retry_after: float = 0
     lost: bool = False
+    excused: bool = False
+    """Its circuit breaker is open, so the fault is not this session's and uses none of its retries."""
 
 
 @dataclass(frozen=True)
@@ -163,6 +184,8 @@ Command = (
     | RecordFailure
     | RecordLateResult
     | Escalate
+    | RecordPage
+    | TakeFallback
     | Tick
     | Sign
     | Confirm

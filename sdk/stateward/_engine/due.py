@@ -5,13 +5,18 @@ from typing import Literal
 
 from stateward._engine.queries import gate_for
 from stateward._engine.state import Branch, SessionState, Status
+from stateward._manifest import JOIN
 
-Need = Literal["person", "approval", "input", "tool", "model", "nothing"]
+Need = Literal["person", "approval", "input", "tool", "model", "join", "nothing"]
 
 
 def need(state: SessionState, branch: Branch) -> Need:
     if branch.halt:
         return "person"
+    if branch.refresh:
+        return "tool"
+    if branch.children is not None or branch.node == JOIN:
+        return "join"
     if branch.gate:
         return "nothing" if state.gates[branch.gate].approved else "approval"
     if branch.calls:
@@ -52,6 +57,6 @@ def derived_status(state: SessionState) -> Status:
     needs = {need(state, branch) for branch in state.branches.values()}
     if "person" in needs:
         return Status.ESCALATED
-    if needs & {"tool", "model", "nothing"}:
+    if needs & {"tool", "model", "nothing"} or needs == {"join"}:
         return Status.RUNNING
     return Status.WAITING_FOR_APPROVAL if "approval" in needs else Status.WAITING_FOR_INPUT

@@ -40,7 +40,9 @@ def preview_call(state: SessionState, call: Call) -> Call:
     """The call to the preview's own tool, which takes whichever of the gated call's arguments it names."""
     name = state.manifest.tools[call.name].preview or ""
     wanted = state.manifest.tools[name].parameters.get("properties", {})
-    return Call(call.position, name, {key: value for key, value in call.args.items() if key in wanted})
+    return Call(
+        call.position, name, {key: value for key, value in call.args.items() if key in wanted}, item=call.item
+    )
 
 
 def denial(state: SessionState, call: Call, now: datetime) -> str | None:

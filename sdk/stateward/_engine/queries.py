@@ -13,9 +13,11 @@ from stateward._manifest import (
     PROPOSE,
     AgentSpec,
     GateSpec,
+    ParallelSpec,
     RouteSpec,
     StepSpec,
     ToolSpec,
+    reachable,
 )
 
 
@@ -35,18 +37,15 @@ def events_behind(state: SessionState, slots: Iterable[str]) -> tuple[int, ...]:
 
 def tool_of(state: SessionState, branch: Branch, call: Call) -> ToolSpec | None:
     """The tool behind a call, if this node may use it."""
-    node = state.manifest.nodes.get(branch.node)
-    allowed = (
-        node.tools if isinstance(node, AgentSpec) else (node.tool,) if isinstance(node, StepSpec) else ()
-    )
-    return state.manifest.tools[call.name] if call.name in allowed else None
+    return state.manifest.tools[call.name] if call.name in state.manifest.tools_at(branch.node) else None
 
 
 def exact_arguments(state: SessionState, call: Call) -> JsonObject:
     if call.intent is not None:
         return call.intent
-    reads = state.manifest.tools[call.name].reads
-    return call.args | {parameter: state.value(slot) for parameter, slot in reads.items()}
+    tool = state.manifest.tools[call.name]
+    item = {tool.each[0]: call.item} if tool.each else {}
+    return call.args | item | {parameter: state.value(slot) for parameter, slot in tool.reads.items()}
 
 
 def missing_reads(state: SessionState, tool: ToolSpec) -> list[str]:
@@ -114,9 +113,12 @@ def visible_slots(state: SessionState, name: str) -> tuple[str, ...]:
     node = manifest.nodes[name]
     if isinstance(node, RouteSpec):
         return tuple(slot for source, _ in node.cases for slot in slots_in(state, source))
+    if isinstance(node, ParallelSpec):
+        inside = reachable(node.starts, manifest.edges_in_sequence) & manifest.nodes.keys()
+        return (*filter(None, [node.over]), *(slot for each in inside for slot in visible_slots(state, each)))
     if isinstance(node, GateSpec):
         return (node.proposal, *node.evidence, *slots_in(state, node.policy.unless))
-    own, names = ((), (node.tool,)) if isinstance(node, StepSpec) else (node.sees, node.tools)
+    own, names = (node.resets, (node.tool,)) if isinstance(node, StepSpec) else (node.sees, node.tools)
     tools = [manifest.tools[tool] for tool in names]
     used = (slot for tool in tools for slot in (*tool.reads.values(), tool.writes) if slot)
     return (*own, *used, *required_slots(state, name))

@@ -33,22 +33,6 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Cell:
-    """What a slot holds, and where that came from."""
-
-    value: Json
-    status: str
-    source: str
-    at: datetime
-    seq: int
-    changed: int
-    """The last event that made the value different. Writing an equal value moves only `seq`."""
-    hash: str = ""
-    note: str = ""
-    """Why a Proposal was rejected, in the words that its model may see."""
-
-
-@dataclass(frozen=True, slots=True)
 class Halt:
     code: str
     reason: str
@@ -62,6 +46,7 @@ class Call:
     name: str
     args: JsonObject = field(default_factory=dict)
     error: str = ""
+    item: Json = None
     gate: str = ""
     intent: JsonObject | None = None
     """The exact arguments, once the intent is committed and any Decision is spent."""
@@ -71,6 +56,33 @@ class Call:
     preview: JsonObject | None = None
     previewed: bool = False
     """Whether `preview` has been fetched since the last wait."""
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """What a slot holds, and where that came from."""
+
+    value: Json
+    status: str
+    source: str
+    at: datetime
+    seq: int
+    changed: int
+    """The last event that made the value different. Writing an equal value moves only `seq`."""
+    hash: str = ""
+    note: str = ""
+    """Why a Proposal was rejected, in the words that its model may see."""
+    origin: Call | None = None
+    """The call that fetches a Fact again when it has aged."""
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """What a branch wrote to a Log or a Keyed slot, held back so that the join's order does not depend on timing."""
+
+    slot: str
+    value: Json
+    seq: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,6 +138,26 @@ class Branch:
     barred: str = ""
     """Why this visit may not start: "steps" or "cycle"."""
     halt: Halt | None = None
+    artifacts: tuple[JsonObject, ...] = ()
+    refresh: tuple[str, ...] = ()
+    """Aged Facts that must be fetched again before the branch goes on."""
+    refreshed_at: datetime = LONG_AGO
+    children: tuple[str, ...] | None = None
+
+    # The rest is for a branch of a Parallel, which counts its own steps and turns.
+    parent: str = ""
+    key: str = ""
+    item: Json = None
+    outputs: tuple[Output, ...] = ()
+    dropped: bool = False
+    steps: int = 0
+    turns: int = 0
+    last_seen: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def speaker(self) -> str:
+        """What a model's replies are counted under."""
+        return f"{self.node}.{self.key}" if self.parent else self.node
 
 
 @dataclass(frozen=True, slots=True)
@@ -209,6 +241,10 @@ class SessionState:
         if name not in self.branches:
             raise RuleViolation("stale", f"The session has no branch {name[:80]!r} any more.")
         return self.branches[name]
+
+    def meter(self, branch: Branch) -> "Branch | SessionState":
+        """What counts this branch's steps and turns."""
+        return branch if branch.parent else self
 
     def value(self, slot: str) -> Json:
         cell = self.cells.get(slot)

@@ -44,12 +44,12 @@ def request_of(state: SessionState, branch: Branch) -> Request:
     ):
         raise RuleViolation("no_gate", "Nothing here needs a gate.")
     plan = plan_of(state, branch)
-    cited = [slot for each in plan for slot in _slots_behind(state, manifest.tools[each.name])]
+    cited = [slot for each in plan for slot in slots_behind(state, manifest.tools[each.name])]
     calls = [as_signed(state, each) for each in plan]
     return _request(state, "call", tool.gate, calls, cited + required_slots(state, branch.node))
 
 
-def _slots_behind(state: SessionState, tool: ToolSpec) -> list[str]:
+def slots_behind(state: SessionState, tool: ToolSpec) -> list[str]:
     previewed = state.manifest.tools[tool.preview].reads.values() if tool.preview else ()
     denied_by = (slot for source, _ in tool.deny for slot in slots_in(state, source))
     return [*tool.reads.values(), *tool.evidence, *previewed, *denied_by]

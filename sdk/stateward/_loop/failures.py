@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from stateward._engine.commands import RecordFailure
 from stateward._engine.state import Branch
+from stateward._errors import RuleViolation
 from stateward._loop.models import ModelError
 from stateward._loop.store import Store
 
@@ -20,5 +21,7 @@ def record_failure(store: Store, branch: Branch, error: Exception, scrub: Callab
     if isinstance(error, ModelError) and not branch.calls:
         pause = error.retry_after or _FIRST_PAUSE_FOR_A_PROVIDER * 2 ** min(branch.failures, 10)
         store.submit(RecordFailure(branch.id, str(error), not error.retry, not error.billed, pause))
+    elif isinstance(error, RuleViolation) and error.code.startswith("artifact_"):
+        store.submit(RecordFailure(branch.id, error.reason, final=True))
     else:
         store.submit(RecordFailure(branch.id, scrub(f"{type(error).__name__}: {error}")))

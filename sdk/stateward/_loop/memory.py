@@ -1,12 +1,15 @@
 """A Store that keeps one session's stream in memory."""
 
+import io
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from typing import IO
 
 from stateward._engine.commands import Command, RecordLateResult
 from stateward._engine.decide import Context, Governor, decide
 from stateward._engine.state import SessionState
+from stateward._loop.admission import Admission
 from stateward._loop.store import Clock
 from stateward._record.events import Event
 from stateward._record.signatures import SigningKey
@@ -15,6 +18,7 @@ from stateward._record.signatures import SigningKey
 class MemoryVault:
     def __init__(self) -> None:
         self._secrets: list[str] = []
+        self._artifacts: dict[str, bytes] = {}
 
     def keep(self, secret: str) -> str:
         if secret not in self._secrets:
@@ -23,6 +27,13 @@ class MemoryVault:
 
     def fetch(self, reference: str) -> str:
         return self._secrets[int(reference)]
+
+    def keep_artifact(self, content: IO[bytes], sha256: str) -> str:
+        self._artifacts[sha256] = content.read()
+        return f"memory:{sha256}"
+
+    def open_artifact(self, sha256: str) -> IO[bytes]:
+        return io.BytesIO(self._artifacts[sha256])
 
 
 class MemoryStore:
@@ -43,6 +54,9 @@ class MemoryStore:
 
     def submit_late(self, command: RecordLateResult) -> None:
         self.submit(command)
+
+    def admitted(self, admission: Admission) -> AbstractContextManager[object]:
+        return nullcontext()
 
     def calling_out(self) -> AbstractContextManager[object]:
         return nullcontext()

@@ -15,7 +15,7 @@ from stateward._loop.replies import read_reply
 from stateward._loop.store import Store
 from stateward._loop.tokens import estimate_tokens, most_tokens
 from stateward._manifest import AgentSpec
-from stateward._secrets import masked
+from stateward._references import masked
 
 
 def ask_model(workflow: Workflow, store: Store, model: Model, branch: Branch, agent: AgentSpec) -> None:
@@ -58,7 +58,9 @@ def _request(state: SessionState, branch: Branch, agent: AgentSpec, prompt: Prom
         timeout=budget.step_seconds,
         session=state.id,
         node=branch.node,
-        turn=state.replies.get(branch.node, 0),
+        turn=state.replies.get(branch.speaker, 0),
         state={slot: masked(state.value(slot)) for slot in agent.sees},
+        branch=branch.key,
+        item=masked(branch.item),
         payload=plain(branch.payload),
     )

@@ -43,11 +43,14 @@ class ModelRequest:
     session: str
     node: str
     turn: int
-    """How many replies this node has given in this session."""
+    """How many replies this node has given in this session, or in this branch of it."""
     state: Mapping[str, Any]
     """The slots that the node reads and writes, as plain JSON values."""
     payload: Mapping[str, Any] = field(default_factory=dict)
     """What came with the handoff to this node."""
+    branch: str = ""
+    item: Any = None
+    """In a Parallel: the branch's key, and its item."""
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,34 @@
 """The tools that an agent's model is offered: its own, and those for proposing and leaving."""
 
 from stateward._codec import JsonObject
+from stateward._engine.pages import PARAMETERS, readable_artifacts
 from stateward._engine.queries import finish_target, offered_calls
-from stateward._engine.state import Branch
+from stateward._engine.state import Branch, SessionState
 from stateward._loop.models import ToolOffer
-from stateward._manifest import FINISH, HANDOFF_PREFIX, MESSAGE_SLOT, PROPOSE, AgentSpec, Manifest
+from stateward._manifest import (
+    FINISH,
+    HANDOFF_PREFIX,
+    MESSAGE_SLOT,
+    PROPOSE,
+    READ_ARTIFACT,
+    AgentSpec,
+    Manifest,
+    SlotSpec,
+)
 
 
-def offers(manifest: Manifest, branch: Branch, agent: AgentSpec) -> tuple[ToolOffer, ...]:
-    return tuple(_offer(manifest, branch, agent, name) for name in offered_calls(branch, agent))
+def offers(state: SessionState, branch: Branch, agent: AgentSpec) -> tuple[ToolOffer, ...]:
+    offered = [_offer(state.manifest, branch, agent, name) for name in offered_calls(branch, agent)]
+    if readable_artifacts(state, branch, agent):
+        offered.append(
+            ToolOffer(READ_ARTIFACT, "Read a page of an artifact, from a byte offset.", PARAMETERS)
+        )
+    return tuple(offered)
 
 
 def _offer(manifest: Manifest, branch: Branch, agent: AgentSpec, name: str) -> ToolOffer:
     if name == PROPOSE:
-        writes = {slot: manifest.slots[slot].written for slot in agent.writes}
+        writes = {slot: _writable(manifest.slots[slot], branch) for slot in agent.writes}
         return ToolOffer(name, "Record what you have worked out. Give only what changed.", _object(writes))
     if name == FINISH:
         target = finish_target(branch, agent)
@@ -28,6 +43,12 @@ def _offer(manifest: Manifest, branch: Branch, agent: AgentSpec, name: str) -> T
         return ToolOffer(name, handoff.description or f"Pass the work to {target}.", handoff.payload)
     tool = manifest.tools[name]
     return ToolOffer(name, tool.description, tool.parameters)
+
+
+def _writable(slot: SlotSpec, branch: Branch) -> JsonObject:
+    if branch.parent and slot.shape == "keyed":
+        return _object({branch.key: slot.item}) | {"required": [branch.key]}
+    return slot.written
 
 
 def _object(properties: JsonObject) -> JsonObject:

@@ -15,7 +15,7 @@ from stateward._loop.models import Message, ToolCall, ToolOffer
 from stateward._loop.offers import offers
 from stateward._loop.tokens import estimate_tokens
 from stateward._manifest import MESSAGE_SLOT, AgentSpec
-from stateward._secrets import masked
+from stateward._references import masked
 
 PROMPT_VERSION = 1
 _GROUND_RULES = (
@@ -73,7 +73,7 @@ def build_prompt(state: SessionState, branch: Branch, agent: AgentSpec, shape: S
     turns = branch.scratch[shape.dropped :]
     messages = (*_state_message(state, branch, agent, turns), *conversation(turns, shape.clip))
     system = f"{agent.instructions.strip()}\n\n{_GROUND_RULES}"
-    tools = offers(state.manifest, branch, agent)
+    tools = offers(state, branch, agent)
     if not shape.structured:
         return Prompt(system, messages, tools, shape)
     return Prompt(
@@ -118,6 +118,8 @@ def _state_message(
     lines = state_lines(
         state, tuple(slot for slot in agent.sees if not (slot == MESSAGE_SLOT and in_conversation))
     )
+    if branch.item is not None:
+        lines.append(tagged("item", _json(branch.item)))
     if branch.payload:
         lines.append(tagged("handoff", _json(branch.payload), by=branch.sender))
     if not lines and turns and turns[0].role == "customer":

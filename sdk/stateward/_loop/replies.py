@@ -8,7 +8,7 @@ from stateward._codec import JsonObject, check_size, loads, plain, shorten, text
 from stateward._errors import BadValue
 from stateward._loop.models import Reply, ToolCall
 from stateward._loop.structured import read_action
-from stateward._secrets import conceal
+from stateward._references import conceal
 
 
 def read_reply(

@@ -7,11 +7,16 @@ from dataclasses import dataclass
 from stateward._authoring.workflow import Workflow
 from stateward._engine import commands
 from stateward._engine.due import due, need
+from stateward._engine.freshness import aged_facts
+from stateward._engine.state import Branch
 from stateward._errors import RuleViolation
+from stateward._loop.admission import Postponed, for_model
 from stateward._loop.model_step import ask_model
 from stateward._loop.models import Model
+from stateward._loop.page_step import read_page
 from stateward._loop.store import Clock, Store
 from stateward._loop.tool_step import call_tool
+from stateward._manifest import READ_ARTIFACT, AgentSpec
 
 WORKER_LOST = "Its worker stopped, or took longer than the step time."
 
@@ -27,7 +32,7 @@ class Runner:
     """Finds a model by its name. Without it, `model` stands in for every named one."""
 
     def step(self, name: str) -> bool:
-        """Do the branch's next piece of work. False if none is due."""
+        """Do the branch's next piece of work. False if none is due. Raises Postponed if it must wait."""
         state, now = self.store.state, self.clock()
         when = due(state).get(name)
         if when is None or when > now:
@@ -35,12 +40,14 @@ class Runner:
         branch = state.branches[name]
         needed, agent = need(state, branch), state.manifest.agent(branch.node)
         try:
-            if needed not in ("tool", "model") or branch.not_before > now:
+            if needed not in ("tool", "model") or branch.not_before > now or aged_facts(state, branch, now):
                 self.store.submit(commands.Tick())
             elif branch.reservation or (branch.calls and branch.calls[0].in_flight):
                 self.store.submit(commands.RecordFailure(name, WORKER_LOST, lost=True))
             elif needed == "model" and agent:
-                ask_model(self.workflow, self.store, self._model_of(branch.node), branch, agent)
+                self._think(branch, agent)
+            elif agent and not branch.refresh and branch.calls[0].name == READ_ARTIFACT:
+                read_page(self.store, branch, agent)
             else:
                 call_tool(self.workflow, self.store, branch)
         except RuleViolation as violation:
@@ -56,10 +63,21 @@ class Runner:
             with suppress(RuleViolation):
                 self.store.submit(commands.RecordFailure(name, WORKER_LOST, lost=True))
 
-    def _model_of(self, node: str) -> Model:
-        own = self.workflow._agents[node].model
+    def _think(self, branch: Branch, agent: AgentSpec) -> None:
+        declared = self.workflow._agents[branch.node]
+        try:
+            self._ask(declared.model, branch, agent)
+        except Postponed as postponed:
+            if not (postponed.unavailable and declared.fallback):
+                raise
+            self._ask(declared.fallback, branch, agent)
+
+    def _ask(self, own: str | Model | None, branch: Branch, agent: AgentSpec) -> None:
         if isinstance(own, str):
             own = self.connect(own) if self.connect else None
         if (model := own or self.model) is None:
-            raise RuleViolation("no_model", f"{node} needs a model. Set STATEWARD_MODEL, or give it one.")
-        return model
+            raise RuleViolation(
+                "no_model", f"{branch.node} needs a model. Set STATEWARD_MODEL, or give it one."
+            )
+        with self.store.admitted(for_model(self.store.state, branch, model.name)):
+            ask_model(self.workflow, self.store, model, branch, agent)

@@ -6,7 +6,8 @@ from typing import Protocol
 
 from stateward._engine.commands import Command, RecordLateResult
 from stateward._engine.state import SessionState
-from stateward._secrets import Vault
+from stateward._loop.admission import Admission
+from stateward._references import Vault
 
 
 class LeaseLost(Exception):
@@ -32,6 +33,9 @@ class Store(Protocol):
 
     def submit_late(self, command: RecordLateResult) -> None:
         """The one thing that may be appended without the lease."""
+
+    def admitted(self, admission: Admission) -> AbstractContextManager[object]:
+        """Wraps a whole step, from before its reservation or intent to after its result. Raises Postponed."""
 
     def calling_out(self) -> AbstractContextManager[object]:
         """Wraps each call to a model or a tool, which may take up to the workflow's step time."""

@@ -1,31 +1,65 @@
-"""One tool call: its preview or its intent first, then the call, then what came of it."""
+"""One tool call: aged Facts, its preview or its intent first, then the call, then what came of it."""
 
+from collections.abc import Callable
+
+from stateward import _limits as limits
+from stateward._artifacts import Artifact
 from stateward._authoring.tools import EffectKey, bind
 from stateward._authoring.workflow import Workflow, result_to_store
+from stateward._codec import Json, as_text
 from stateward._engine import commands
 from stateward._engine.plans import preview_call, preview_due
 from stateward._engine.queries import effect_key, exact_arguments
-from stateward._engine.state import Branch
+from stateward._engine.state import Branch, Call, SessionState
 from stateward._errors import BadValue, Refused, RuleViolation
+from stateward._loop.admission import Postponed, for_tool
 from stateward._loop.failures import record_failure
 from stateward._loop.store import LeaseLost, Store
-from stateward._secrets import Disclosure
+from stateward._manifest import StepSpec
+from stateward._references import Disclosure, conceal
+
+_Record = Callable[[commands.Place, int, Json, str | None], commands.RecordResult]
+
+
+def _next_call(state: SessionState, branch: Branch) -> tuple[Call, _Record]:
+    if branch.refresh:
+        if (origin := state.cells[branch.refresh[0]].origin) is None:
+            raise RuleViolation(
+                "aged", f"{branch.refresh[0]} has aged, and no tool can fetch it. Vouch for it again."
+            )
+        return origin, commands.RecordRefresh
+    if previewed := preview_due(state, branch):
+        return preview_call(state, previewed), commands.RecordPreview
+    return branch.calls[0], commands.RecordResult
 
 
 def call_tool(workflow: Workflow, store: Store, branch: Branch) -> None:
-    state, secrets = store.state, Disclosure(store.vault)
-    previewed = preview_due(state, branch)
-    call = preview_call(state, previewed) if previewed else branch.calls[0]
-    spec = state.manifest.tools[call.name]
+    state = store.state
+    call, record = _next_call(state, branch)
+    try:
+        with store.admitted(for_tool(state, branch, call)):
+            _attempt(workflow, store, state, branch, call, record)
+    except Postponed as postponed:
+        node = state.manifest.nodes.get(branch.node)
+        has_fallback = isinstance(node, StepSpec) and node.unavailable and branch.calls[0].intent is None
+        if not (postponed.unavailable and has_fallback):
+            raise
+        store.submit(commands.TakeFallback(commands.Place(branch.id, branch.visit, branch.calls[0].position)))
+
+
+def _attempt(
+    workflow: Workflow, store: Store, state: SessionState, branch: Branch, call: Call, record: _Record
+) -> None:
+    spec, secrets = state.manifest.tools[call.name], Disclosure(store.vault)
     place = commands.Place(branch.id, branch.visit, call.position)
-    key = EffectKey(effect_key(state, branch, call), state.id, call.position)
+    key = EffectKey(effect_key(state, branch, call), state.id, call.position, branch.key)
     run = bind(workflow._tools[call.name], secrets.reveal(exact_arguments(state, call)), key)
     if spec.needs_intent:
         store.submit(commands.StartEffect(place, state.seq))
         current = store.state.branches.get(branch.id)
         if not (current and current.calls and current.calls[0].in_flight):
             return
-    value, refusal = None, None
+    result, value, refusal = None, None, None
     try:
         with store.calling_out():
             result = run()
@@ -36,15 +70,34 @@ def call_tool(workflow: Workflow, store: Store, branch: Branch) -> None:
         return
     try:
         if refusal is None:
-            value = secrets.scrub(
-                result_to_store(workflow, call.name, result, store.vault, preview=bool(previewed))
-            )
-        record = commands.RecordPreview if previewed else commands.RecordResult
+            preview = record is commands.RecordPreview
+            value = secrets.scrub(result_to_store(workflow, call.name, result, store.vault, preview=preview))
+            value = value if spec.writes or preview else _spilled(value, store)
+    except BadValue as error:
+        _refuse_result(store, branch, secrets.scrub(error.reason))
+        return
+    except Exception as error:
+        record_failure(store, branch, error, secrets.scrub)  # the artifact store is down, say
+        return
+    try:
         store.submit(record(place, state.seq, value, refusal))
     except BadValue as error:
-        reason = secrets.scrub(f"Its result was refused. {error.reason}")
-        store.submit(commands.RecordFailure(branch.id, reason, final=True))
+        _refuse_result(store, branch, secrets.scrub(error.reason))
     except (LeaseLost, RuleViolation):
         if spec.effect != "none":
             store.submit_late(commands.RecordLateResult(place, call.name, key, value, refusal))
         raise
+
+
+def _refuse_result(store: Store, branch: Branch, reason: str) -> None:
+    store.submit(commands.RecordFailure(branch.id, f"Its result was refused. {reason}", final=True))
+
+
+def _spilled(value: Json, store: Store) -> Json:
+    """A large result becomes an artifact, of which the model gets a handle and an excerpt."""
+    text = as_text(value)
+    if len(text) <= limits.RESULT_CHARACTERS_KEPT_INLINE:
+        return value
+    return conceal(
+        Artifact(text, "text/plain" if isinstance(value, str) else "application/json"), store.vault, "it"
+    )

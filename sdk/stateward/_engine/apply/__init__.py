@@ -8,7 +8,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from stateward._codec import JsonObject
-from stateward._engine.apply import agents, calls, gates, routing, session, verdicts
+from stateward._engine.apply import agents, branches, calls, facts, gates, routing, session, verdicts
+from stateward._engine.apply.slot_rules import check_invariants
 from stateward._engine.due import derived_status
 from stateward._engine.kinds import Kind
 from stateward._engine.state import ENGINE, SessionState
@@ -29,6 +30,13 @@ _RULES: dict[str, tuple[_Handler, tuple[str, ...]]] = {
     Kind.SESSION_ESCALATED: (session.escalated, (ENGINE,)),
     Kind.SESSION_RESUMED: (session.resumed, _CALLERS),
     Kind.SESSION_ENDED: (session.ended, (ENGINE, GOVERNOR)),
+    Kind.FACT_AGED: (facts.aged, (ENGINE,)),
+    Kind.FACT_REFRESHED: (facts.refreshed, ("tool",)),
+    Kind.BRANCHES_FORKED: (branches.forked, (ENGINE,)),
+    Kind.BRANCH_DROPPED: (branches.dropped, (ENGINE,)),
+    Kind.BRANCHES_JOINED: (branches.joined, (ENGINE,)),
+    Kind.FALLBACK_TAKEN: (calls.fallback_taken, (ENGINE,)),
+    Kind.ARTIFACT_READ: (calls.artifact_read, (ENGINE,)),
     Kind.MODEL_ASKED: (agents.model_asked, (ENGINE,)),
     Kind.MODEL_REPLIED: (agents.model_replied, ("agent",)),
     Kind.MODEL_DISCARDED: (agents.model_discarded, ("agent",)),
@@ -81,13 +89,18 @@ def fold(state: SessionState, header: Header, body: JsonObject) -> SessionState:
     after = state.copy()
     after.seq, after.at = header.seq, header.at
     handler(after, header, body)
+    check_invariants(after, header.slots)
     after.status = derived_status(after)
     return after
 
 
 def link(after: SessionState, event: Event) -> SessionState:
     after.head = event.hash
+    branch = after.branches.get(event.header.branch)
+    held = {output.slot for output in branch.outputs if output.seq == after.seq} if branch else ()
     for slot in event.header.slots:
+        if slot in held:
+            continue
         cell = after.cells.get(slot)
         require(cell and cell.seq == after.seq, "slots", "The header names a slot that was not written.")
         after.cells[slot] = replace(after.cells[slot], hash=event.hash)

@@ -12,11 +12,11 @@ from stateward._manifest import FINISH, HANDOFF_PREFIX, PROPOSE, AgentSpec
 from stateward._record.events import Header
 
 
-def overspend(state: SessionState, tokens: int, money: Decimal) -> tuple[str, str] | None:
+def overspend(state: SessionState, branch: Branch, tokens: int, money: Decimal) -> tuple[str, str] | None:
     """Which budget one more model call would break, and how."""
-    budget = state.manifest.budget
-    if state.turns >= budget.turns:
-        return "turns", f"The model was called {state.turns} times since a person last spoke or signed."
+    budget, turns = state.manifest.budget, state.meter(branch).turns
+    if turns >= budget.turns:
+        return "turns", f"The model was called {turns} times since a person last spoke or signed."
     if state.tokens + tokens > budget.tokens:
         return "tokens", (
             f"The next model call could take {tokens:,} tokens, and {state.tokens:,} "
@@ -40,9 +40,10 @@ def model_asked(state: SessionState, header: Header, body: JsonObject) -> None:
     require(not unmet_requirement(state, branch, header.at), "unmet", "A requirement of the agent is unmet.")
     tokens, money = body["tokens"], Decimal(body["money"])
     _check_cost(tokens, money)
-    if broken := overspend(state, tokens, money):
+    if broken := overspend(state, branch, tokens, money):
         raise RuleViolation("budget", broken[1])
-    state.turns, state.tokens, state.money = state.turns + 1, state.tokens + tokens, state.money + money
+    state.meter(branch).turns += 1
+    state.tokens, state.money = state.tokens + tokens, state.money + money
     branch.reservation = Reservation(header.seq, tokens, money)
     branch.scratch, branch.redirects = branch.scratch[body["prompt"]["dropped"] :], 0
     if branch.node not in state.visited:
@@ -68,7 +69,7 @@ def model_discarded(state: SessionState, header: Header, body: JsonObject) -> No
 def model_replied(state: SessionState, header: Header, body: JsonObject) -> None:
     branch, agent = acting_agent(state, header)
     model_discarded(state, header, body)
-    state.replies = state.replies | {branch.node: state.replies.get(branch.node, 0) + 1}
+    state.replies = state.replies | {branch.speaker: state.replies.get(branch.speaker, 0) + 1}
     if agent.chats and state.unanswered:
         state.heard = state.unanswered[-1].seq
     if fault := body.get("fault"):
@@ -83,6 +84,7 @@ def model_replied(state: SessionState, header: Header, body: JsonObject) -> None
             call["name"],
             call["args"],
             call.get("error", ""),
+            branch.item,
             refusal=_repeat(state, call),
         )
         for index, call in enumerate(asked)

@@ -11,19 +11,24 @@ from stateward._engine.apply.moves import (
     end_call,
     enter,
     judge_proposal,
+    mark,
     next_call,
     person_acted,
     update_call,
     working_branch,
     write,
 )
+from stateward._engine.freshness import aged_facts
+from stateward._engine.pages import page_wanted
 from stateward._engine.plans import denial, preview_call, preview_due
 from stateward._engine.queries import effect_key, exact_arguments, missing_reads, tool_of
 from stateward._engine.state import LONG_AGO, OUTCOME_UNKNOWN, Branch, Call, Halt, SessionState
 from stateward._errors import RuleViolation, require
-from stateward._manifest import StepSpec, ToolSpec
+from stateward._manifest import READ_ARTIFACT, StepSpec, ToolSpec
 from stateward._record.events import Header
-from stateward._secrets import masked
+from stateward._references import artifacts_in, masked
+
+_REMEMBERED_ARTIFACTS = 100
 
 
 def _tool_call(state: SessionState, branch: Branch, body: JsonObject) -> tuple[Call, ToolSpec]:
@@ -68,6 +73,11 @@ def effect_started(state: SessionState, header: Header, body: JsonObject) -> Non
     require(same(body["args"], exact_arguments(state, call)), "arguments", "The arguments were changed.")
     if call.intent is None:
         require(not missing_reads(state, tool), "missing", "The tool reads a slot that is empty.")
+        require(
+            not branch.refresh and not aged_facts(state, branch, header.at),
+            "aged",
+            "A Fact behind it has aged.",
+        )
         require(not denial(state, call, header.at), "denied", "The tool's own conditions deny this call.")
     if call.intent is None and (tool.gate or state.manifest.decision_spent_by(tool)):
         spend(state, header, call, body["args"])
@@ -90,10 +100,16 @@ def tool_returned(state: SessionState, header: Header, body: JsonObject) -> None
 
 
 def _succeed(state: SessionState, header: Header, branch: Branch, tool: ToolSpec, value: Json) -> None:
+    node, call = state.manifest.nodes[branch.node], branch.calls[0]
+    for slot in node.resets if isinstance(node, StepSpec) else ():
+        mark(state, slot, "lapsed")
     if tool.writes:
-        write(state, header, tool.writes, value, "fact")
-    node = state.manifest.nodes[branch.node]
+        origin = (
+            Call(0, call.name, call.args, item=call.item) if tool.writes in state.manifest.max_ages else None
+        )
+        write(state, header, tool.writes, value, "fact", origin=origin)
     if not isinstance(node, StepSpec):
+        branch.artifacts = (*branch.artifacts, *artifacts_in(value))[-_REMEMBERED_ARTIFACTS:]
         end_call(state, branch, as_text(masked(value)), ok=True)
         return
     if node.verifies:
@@ -120,7 +136,10 @@ def _nothing_happened(state: SessionState, branch: Branch, reason: str) -> None:
         enter(state, branch, node.refused)
     else:
         # Its Decision and its key are used up, so a retry is a new call.
-        branch.calls, branch.position = (Call(branch.position, node.tool),), branch.position + 1
+        branch.calls, branch.position = (
+            (Call(branch.position, node.tool, item=branch.item),),
+            branch.position + 1,
+        )
         branch.halt = Halt("refused", f"{node.tool} did not run: {reason}")
 
 
@@ -128,9 +147,10 @@ def attempt_failed(state: SessionState, header: Header, body: JsonObject) -> Non
     branch = working_branch(state, header)
     if body.get("unspent"):
         charge(state, branch, 0, Decimal(0))
-        state.turns = max(state.turns - 1, 0)
+        meter = state.meter(branch)
+        meter.turns = max(meter.turns - 1, 0)
     branch.reservation = None
-    branch.failures += 1
+    branch.failures += not body.get("excused")
     if body.get("lost"):
         branch.calls = tuple(replace(call, previewed=False) for call in branch.calls)
     call = branch.calls[0] if branch.calls else None
@@ -146,6 +166,28 @@ def attempt_failed(state: SessionState, header: Header, body: JsonObject) -> Non
         branch.halt = Halt("failed", f"{call.name if call else branch.node} failed: {body['error']}")
     else:
         branch.not_before = datetime.fromisoformat(body["retry_at"])
+
+
+def fallback_taken(state: SessionState, header: Header, body: JsonObject) -> None:
+    branch = working_branch(state, header)
+    node, call = state.manifest.nodes.get(branch.node), next_call(branch)
+    require(
+        isinstance(node, StepSpec) and node.unavailable == body["to"],
+        "no_edge",
+        "No such fallback is declared.",
+    )
+    require(call.intent is None and not call.gate, "stale", "It has begun, or waits at a gate.")
+    enter(state, branch, body["to"])
+
+
+def artifact_read(state: SessionState, header: Header, body: JsonObject) -> None:
+    branch = working_branch(state, header)
+    agent, call = state.manifest.agent(branch.node), next_call(branch)
+    if agent is None or call.name != READ_ARTIFACT:
+        raise RuleViolation("stale", "The model did not ask for this.")
+    page_wanted(state, branch, agent, call)
+    more = "the end" if body["next_offset"] is None else f"more from offset {body['next_offset']}"
+    end_call(state, branch, f"{body['text']}\n[{more}]", ok=True)
 
 
 def effect_settled(state: SessionState, header: Header, body: JsonObject) -> None:

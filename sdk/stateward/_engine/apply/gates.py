@@ -126,7 +126,7 @@ def revisited(state: SessionState, header: Header, body: JsonObject) -> None:
     decision = state.manifest.decision_spent_by(state.manifest.tools[call.name])
     allowed = decision and call.intent is None and way_back(state, decision) == body["to"]
     require(allowed, "no_edge", "The Decision has not lapsed.")
-    state.last_seen = {}
+    state.meter(branch).last_seen = {}
     enter(state, branch, body["to"])
 
 

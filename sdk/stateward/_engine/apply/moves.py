@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from stateward import _limits as limits
 from stateward._codec import Json, same
+from stateward._engine.apply.slot_rules import CODE, check_rules
 from stateward._engine.queries import visible_slots
-from stateward._engine.state import LONG_AGO, Branch, Call, Cell, SessionState, Turn
+from stateward._engine.state import LONG_AGO, Branch, Call, Cell, Output, SessionState, Turn
 from stateward._errors import BadValue, RuleViolation, require
-from stateward._manifest import ENDINGS, MESSAGE_SLOT, AgentSpec, SlotKind, StepSpec
+from stateward._manifest import ENDINGS, JOIN, MESSAGE_SLOT, AgentSpec, SlotKind, StepSpec
 from stateward._manifest_checks import suggest
 from stateward._record.events import Header
 
@@ -31,20 +32,41 @@ def check_kind(state: SessionState, slot: str, kind: SlotKind) -> None:
 
 
 def write(
-    state: SessionState, header: Header, slot: str, value: Json, kind: SlotKind, source: str = ""
+    state: SessionState,
+    header: Header,
+    slot: str,
+    value: Json,
+    kind: SlotKind,
+    source: str = "",
+    origin: Call | None = None,
 ) -> None:
     check_kind(state, slot, kind)
     require(slot in header.slots, "slots", "The event writes a slot that its header does not name.")
     shape, old = state.manifest.slots[slot].shape, state.cells.get(slot)
-    if shape != "single":
+    if shape == "single":
+        check_rules(state, slot, value)
+    elif (branch := state.branches.get(header.branch)) and branch.parent:
+        _hold_for_join(state, branch, Output(slot, value, header.seq))
+        return
+    else:
         held = state.value(slot)
         value = [*held, value] if shape == "log" else held | value
         if len(value) > limits.ENTRIES_IN_A_SLOT:
             raise BadValue(f"{slot} is full: a slot holds {limits.ENTRIES_IN_A_SLOT:,} entries at most.")
     changed = old.changed if old and same(state.value(slot), value) else header.seq
     state.cells[slot] = Cell(
-        value, _FRESH_STATUS[kind], source or header.actor, header.at, header.seq, changed
+        value, _FRESH_STATUS[kind], source or header.actor, header.at, header.seq, changed, origin=origin
     )
+
+
+def _hold_for_join(state: SessionState, branch: Branch, output: Output) -> None:
+    if state.manifest.slots[output.slot].shape == "keyed":
+        theirs = (each for other in state.branches.values() if other is not branch for each in other.outputs)
+        for key in (
+            key for each in theirs if each.slot == output.slot for key in each.value if key in output.value
+        ):
+            raise RuleViolation(CODE, f"Another branch has written the key {key[:60]!r} of {output.slot}.")
+    branch.outputs = (*branch.outputs, output)
 
 
 def mark(state: SessionState, slot: str, status: str) -> None:
@@ -74,15 +96,15 @@ def working_branch(state: SessionState, header: Header) -> Branch:
 def enter(state: SessionState, branch: Branch, target: str) -> None:
     branch.node, branch.visit = target, branch.visit + 1
     branch.position = branch.failures = branch.faults = 0
-    branch.calls = branch.scratch = ()
+    branch.calls = branch.scratch = branch.artifacts = branch.refresh = ()
     branch.listening_since, branch.gate, branch.not_before = None, "", LONG_AGO
     _take_up(branch)
-    if target in ENDINGS:
+    if target in ENDINGS or target == JOIN:
         return
     admit(state, branch)
     node = state.manifest.nodes[target]
     if isinstance(node, StepSpec):
-        branch.calls, branch.position = (Call(0, node.tool),), 1
+        branch.calls, branch.position = (Call(0, node.tool, item=branch.item),), 1
     elif isinstance(node, AgentSpec) and node.chats:
         reads_customer = MESSAGE_SLOT in node.reads
         branch.scratch = state.unanswered if reads_customer else state.unheard
@@ -102,20 +124,23 @@ def _take_up(branch: Branch) -> None:
 
 def admit(state: SessionState, branch: Branch) -> None:
     """Charge a visit to the step budget, or bar it."""
-    newest = max(map(state.changed, visible_slots(state, branch.node)), default=0)
-    if state.steps >= state.manifest.budget.steps:
+    changes = map(state.changed, visible_slots(state, branch.node))
+    newest = max((*changes, *(output.seq for output in branch.outputs[-1:])), default=0)
+    meter = state.meter(branch)
+    if meter.steps >= state.manifest.budget.steps:
         branch.barred = "steps"
-    elif state.last_seen.get(branch.node) == newest:
+    elif meter.last_seen.get(branch.node) == newest:
         branch.barred = "cycle"
     else:
         branch.barred = ""
-        state.steps += 1
-        state.last_seen = state.last_seen | {branch.node: newest}
+        meter.steps += 1
+        meter.last_seen = meter.last_seen | {branch.node: newest}
 
 
 def person_acted(state: SessionState) -> None:
-    state.steps = state.turns = 0
-    state.last_seen = {}
+    for meter in map(state.meter, state.branches.values()):
+        meter.steps = meter.turns = 0
+        meter.last_seen = {}
 
 
 def next_call(branch: Branch) -> Call:

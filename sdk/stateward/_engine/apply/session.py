@@ -8,6 +8,7 @@ from stateward._codec import JsonObject
 from stateward._engine.apply.gates import check_still_valid
 from stateward._engine.apply.moves import admit, enter, person_acted, working_branch, write
 from stateward._engine.apply.verdicts import check_ballot
+from stateward._engine.freshness import aged_facts
 from stateward._engine.queries import holds
 from stateward._engine.state import LONG_AGO, MAIN, OUTCOME_UNKNOWN, Branch, Halt, SessionState, Status, Turn
 from stateward._errors import RuleViolation, require
@@ -56,10 +57,12 @@ def fact_vouched(state: SessionState, header: Header, body: JsonObject) -> None:
         write(state, header, slot, value, "fact")
 
 
-def choose_route(state: SessionState, route: RouteSpec, now: datetime) -> tuple[str | None, str | None]:
+def choose_route(
+    state: SessionState, branch: Branch, route: RouteSpec, now: datetime
+) -> tuple[str | None, str | None]:
     """The deciding condition and its target. The target is None where it cannot be worked out."""
     for source, target in route.cases:
-        answer = holds(state, source, now)
+        answer = holds(state, source, now, item=branch.item)
         if answer is not False:
             return source, target if answer else None
     return None, route.otherwise
@@ -68,8 +71,9 @@ def choose_route(state: SessionState, route: RouteSpec, now: datetime) -> tuple[
 def route_taken(state: SessionState, header: Header, body: JsonObject) -> None:
     branch = working_branch(state, header)
     route = state.manifest.nodes.get(branch.node)
-    if not isinstance(route, RouteSpec) or choose_route(state, route, header.at)[1] != body["to"]:
+    if not isinstance(route, RouteSpec) or choose_route(state, branch, route, header.at)[1] != body["to"]:
         raise RuleViolation("route", "The workflow's conditions do not lead there.")
+    require(not aged_facts(state, branch, header.at), "aged", "A Fact that it reads has aged.")
     enter(state, branch, body["to"])
 
 
@@ -85,7 +89,7 @@ def resumed(state: SessionState, header: Header, body: JsonObject) -> None:
     person_acted(state)
     for branch in halted:
         branch.halt, branch.failures, branch.faults, branch.not_before = None, 0, 0, LONG_AGO
-        branch.redirects = 0
+        branch.redirects, branch.refresh = 0, ()
         if branch.barred:
             admit(state, branch)
 

@@ -8,7 +8,7 @@ from stateward._engine.apply.moves import enter, judge_proposal, person_acted, w
 from stateward._engine.queries import holds
 from stateward._engine.state import Halt, OpenGate, SessionState
 from stateward._errors import RuleViolation, require
-from stateward._manifest import Ending, GateSpec, StepSpec
+from stateward._manifest import JOIN, Ending, GateSpec, StepSpec
 from stateward._record.events import Header
 from stateward._record.signatures import APPROVE, GOVERNOR, REJECT, Signature, ballot_digest, note_digest
 
@@ -140,4 +140,4 @@ def _turn_down(state: SessionState, gate: OpenGate, refusal: Halt) -> None:
     refuse_calls(branch, gate.id, refusal)
     close(state, gate, decision="withheld")
     if isinstance(node, StepSpec):
-        enter(state, branch, node.refused or Ending.REJECTED.value)
+        enter(state, branch, node.refused or (JOIN if branch.parent else Ending.REJECTED.value))

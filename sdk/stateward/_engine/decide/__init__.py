@@ -28,6 +28,9 @@ _HANDLERS: dict[type, Callable[[Draft, Any], None]] = {
     commands.RecordLateResult: calls.record_late_result,
     commands.Settle: calls.settle,
     commands.RecordPreview: calls.record_preview,
+    commands.RecordRefresh: calls.record_refresh,
+    commands.RecordPage: calls.record_page,
+    commands.TakeFallback: calls.take_fallback,
     commands.Confirm: gates.confirm,
     commands.Sign: gates.sign,
 }

@@ -1,15 +1,17 @@
 """Everything that follows from a state with no model, tool or person: routes, gates, budgets, endings."""
 
 from stateward import _limits as limits
+from stateward._engine.apply.branches import may_drop
 from stateward._engine.apply.gates import way_back
 from stateward._engine.apply.session import choose_route
-from stateward._engine.decide import agents, gates
+from stateward._engine.decide import agents, branches, gates
 from stateward._engine.decide.draft import Draft
 from stateward._engine.decide.vetting import missing_for, vet_calls
+from stateward._engine.freshness import aged_facts
 from stateward._engine.kinds import Kind
 from stateward._engine.queries import events_behind, gate_for, slots_in
 from stateward._engine.state import Branch
-from stateward._manifest import AgentSpec, GateSpec, RouteSpec, StepSpec
+from stateward._manifest import JOIN, AgentSpec, GateSpec, ParallelSpec, RouteSpec, StepSpec
 
 
 def advance(draft: Draft) -> None:
@@ -19,7 +21,9 @@ def advance(draft: Draft) -> None:
         gates.review_open_gates(draft)
         for name in list(draft.state.branches):
             branch = draft.state.branches.get(name)
-            if branch and not branch.halt:
+            if branch and may_drop(draft.state, branch):
+                branches.drop(draft, branch)
+            elif branch and not branch.halt and not branch.refresh and branch.node != JOIN:
                 _advance_branch(draft, branch)
         if len(draft.events) == emitted:
             return
@@ -37,6 +41,10 @@ def _advance_branch(draft: Draft, branch: Branch) -> None:
         draft.escalate(
             branch, "cycle", f"{branch.node} was reached again, and nothing that it sees had changed."
         )
+    elif aged := aged_facts(state, branch, draft.now):
+        draft.emit(
+            Kind.FACT_AGED, {"node": branch.node, "facts": aged}, branch, read=events_behind(state, aged)
+        )
     elif node is None:
         gates.end_session(draft, branch)
     elif branch.reservation or (branch.calls and branch.calls[0].intent is not None):
@@ -47,6 +55,8 @@ def _advance_branch(draft: Draft, branch: Branch) -> None:
         )
     elif isinstance(node, RouteSpec):
         _route(draft, branch, node)
+    elif isinstance(node, ParallelSpec):
+        branches.advance_parallel(draft, branch, node)
     elif isinstance(node, GateSpec):
         gates.open_value_gate(draft, branch, node)
     elif isinstance(node, StepSpec):
@@ -56,7 +66,7 @@ def _advance_branch(draft: Draft, branch: Branch) -> None:
 
 
 def _route(draft: Draft, branch: Branch, route: RouteSpec) -> None:
-    source, target = choose_route(draft.state, route, draft.now)
+    source, target = choose_route(draft.state, branch, route, draft.now)
     if target is None:
         draft.escalate(branch, "unknown_condition", f"{branch.node} could not work out whether {source}.")
         return

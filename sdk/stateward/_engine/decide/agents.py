@@ -8,11 +8,13 @@ from stateward._engine.commands import AskModel, RecordReply
 from stateward._engine.decide.draft import Draft
 from stateward._engine.decide.vetting import refuse_call, vet_calls
 from stateward._engine.due import idle_deadline
+from stateward._engine.freshness import aged_facts
 from stateward._engine.kinds import Kind
+from stateward._engine.pages import page_wanted
 from stateward._engine.queries import events_behind, offered_calls, slots_in, unmet_requirement
 from stateward._engine.state import Branch, Call, SessionState
 from stateward._errors import BadValue, RuleViolation, require
-from stateward._manifest import FINISH, HANDOFF_PREFIX, MESSAGE_SLOT, PROPOSE, AgentSpec
+from stateward._manifest import FINISH, HANDOFF_PREFIX, MESSAGE_SLOT, PROPOSE, READ_ARTIFACT, AgentSpec
 from stateward._manifest_checks import suggest
 
 
@@ -27,9 +29,9 @@ def ask_model(draft: Draft, command: AskModel) -> None:
     branch = state.branch(command.branch)
     agent = _agent_at(state, branch)
     require(not _outdated(state, agent, command.as_of), "stale", "The prompt was built from an older state.")
-    if unmet_requirement(state, branch, draft.now):
-        return
-    if broken := overspend(state, command.tokens, command.money):
+    if unmet_requirement(state, branch, draft.now) or aged_facts(state, branch, draft.now):
+        return  # time alone has changed the answer, and `advance` acts on that
+    if broken := overspend(state, branch, command.tokens, command.money):
         draft.escalate(branch, *broken)
         return
     body = {
@@ -105,8 +107,12 @@ def _redirect(draft: Draft, branch: Branch, because: str, target: str) -> None:
 
 
 def _carry_out(draft: Draft, branch: Branch, agent: AgentSpec, call: Call) -> None:
-    """Propose, finish or hand off, or raise the reason to refuse."""
+    """Propose, finish, hand off or leave a page for a worker to read, or raise the reason to refuse."""
     state, offered = draft.state, offered_calls(branch, agent)
+    if call.name == READ_ARTIFACT:
+        require(not call.error, "bad_value", call.error)
+        page_wanted(state, branch, agent, call)
+        return
     for slot in call.args if call.name == PROPOSE else ():
         check_may_propose(state, branch, agent, slot)
     if call.name not in offered:

@@ -1,35 +1,46 @@
 """A tool's turn: committing the intent, recording what came of it, and settling what nobody saw."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 from stateward import _limits as limits
 from stateward._codec import Json, JsonObject, check_size, shorten, text_within, write_time
+from stateward._engine.apply import slot_rules
 from stateward._engine.commands import (
     Place,
     RecordFailure,
     RecordLateResult,
+    RecordPage,
     RecordPreview,
+    RecordRefresh,
     RecordResult,
     Settle,
     StartEffect,
+    TakeFallback,
 )
 from stateward._engine.decide.draft import Draft
-from stateward._engine.decide.gates import review_open_gates
+from stateward._engine.decide.gates import review_open_gates, supersede
 from stateward._engine.due import need
+from stateward._engine.freshness import aged_facts
 from stateward._engine.kinds import Kind
 from stateward._engine.plans import denial, preview_call, preview_due
 from stateward._engine.queries import effect_key, events_behind, exact_arguments, gate_for, unmet_requirement
 from stateward._engine.state import OUTCOME_UNKNOWN, Branch, Call, SessionState
 from stateward._errors import RuleViolation, require
-from stateward._manifest import ToolSpec
+from stateward._manifest import StepSpec, ToolSpec
 
 _LONGEST_BACKOFF_SECONDS = 300
 
 
-def _call_at(state: SessionState, place: Place) -> tuple[Branch, Call, ToolSpec]:
+def _branch_at(state: SessionState, place: Place) -> Branch:
     branch = state.branch(place.branch)
     current = branch.visit == place.visit and branch.calls and branch.calls[0].position == place.position
     require(current, "stale", "The branch has moved on since.")
+    return branch
+
+
+def _call_at(state: SessionState, place: Place) -> tuple[Branch, Call, ToolSpec]:
+    branch = _branch_at(state, place)
     return branch, branch.calls[0], state.manifest.tools[branch.calls[0].name]
 
 
@@ -47,7 +58,9 @@ def start_effect(draft: Draft, command: StartEffect) -> None:
     branch, call, tool = _call_at(state, command.place)
     require(need(state, branch) == "tool", "stale", "The call is held.")
     if call.intent is None and (
-        denial(state, call, draft.now) or unmet_requirement(state, branch, draft.now)
+        denial(state, call, draft.now)
+        or unmet_requirement(state, branch, draft.now)
+        or aged_facts(state, branch, draft.now)
     ):
         return  # time alone has changed the answer, and `advance` acts on that
     gate = None
@@ -78,7 +91,55 @@ def record_result(draft: Draft, command: RecordResult) -> None:
         return
     slots = _check_result(state, call, tool, command.value)
     body = {"tool": call.name, "value": command.value}
-    draft.emit(Kind.TOOL_RETURNED, body, branch, actor=actor, read=read, slots=slots)
+    try:
+        draft.emit(Kind.TOOL_RETURNED, body, branch, actor=actor, read=read, slots=slots)
+    except RuleViolation as violation:
+        if violation.code != slot_rules.CODE:
+            raise
+        if tool.effect == "none":
+            record_result(draft, replace(command, refusal=violation.reason))
+            return
+        # The effect has happened, so its result is kept for the person who must now decide what to make of it.
+        key = effect_key(state, branch, call)
+        record_late_result(draft, RecordLateResult(command.place, call.name, key, command.value))
+        record_failure(
+            draft, RecordFailure(branch.id, f"Its result was refused. {violation.reason}", final=True)
+        )
+
+
+def record_refresh(draft: Draft, command: RecordRefresh) -> None:
+    state = draft.state
+    branch = state.branch(command.place.branch)
+    origin = state.cells[branch.refresh[0]].origin if branch.refresh else None
+    if origin is None or state.cells[branch.refresh[0]].seq > command.as_of:
+        raise RuleViolation("stale", "The Fact has been written since.")
+    tool = state.manifest.tools[origin.name]
+    _check_reads_unchanged(state, tool, command.as_of)
+    refusal = None if command.refusal is None else shorten(command.refusal)
+    slots = _check_result(state, origin, tool, command.value) if refusal is None else ()
+    body = {"fact": branch.refresh[0], "value": command.value, "refusal": refusal}
+    read = events_behind(state, tool.reads.values())
+    draft.emit(Kind.FACT_REFRESHED, body, branch, actor=f"tool:{origin.name}", slots=slots, read=read)
+
+
+def record_page(draft: Draft, command: RecordPage) -> None:
+    branch = _branch_at(draft.state, command.place)
+    body = {
+        "node": branch.node,
+        **branch.calls[0].args,
+        "text": command.text,
+        "next_offset": command.next_offset,
+    }
+    draft.emit(Kind.ARTIFACT_READ, body, branch)
+
+
+def take_fallback(draft: Draft, command: TakeFallback) -> None:
+    branch, call, _ = _call_at(draft.state, command.place)
+    node = draft.state.manifest.nodes[branch.node]
+    if call.gate in draft.state.gates:
+        supersede(draft, draft.state.gates[call.gate], f"{call.name} is unavailable.")
+    target = node.unavailable if isinstance(node, StepSpec) else None
+    draft.emit(Kind.FALLBACK_TAKEN, {"node": branch.node, "tool": call.name, "to": target}, branch)
 
 
 def record_preview(draft: Draft, command: RecordPreview) -> None:
@@ -118,6 +179,7 @@ def record_failure(draft: Draft, command: RecordFailure) -> None:
         "final": command.final,
         "unspent": command.unspent,
         "lost": command.lost,
+        "excused": command.excused,
         "retry_at": write_time(draft.now + timedelta(seconds=min(backoff, _LONGEST_BACKOFF_SECONDS))),
     }
     draft.emit(Kind.ATTEMPT_FAILED, body, branch)

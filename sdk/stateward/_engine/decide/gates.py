@@ -59,7 +59,7 @@ def open_value_gate(draft: Draft, branch: Branch, node: GateSpec) -> None:
     if node.proposal not in draft.state.cells:
         draft.escalate(branch, "missing", f"{branch.node} has nothing to review: {node.proposal} is empty.")
     elif older := gate_writing(draft.state, node.writes):
-        _supersede(draft, older, "A new request for the same Decision replaces it.")
+        supersede(draft, older, "A new request for the same Decision replaces it.")
     else:
         open_gate(draft, branch)
 
@@ -118,26 +118,26 @@ def _record_signature(
 def review_open_gates(draft: Draft) -> None:
     for gate in list(draft.state.gates.values()):
         if outdated := outdated_evidence(draft.state, gate):
-            _supersede(draft, gate, f"The evidence changed: {', '.join(outdated)}.")
+            supersede(draft, gate, f"The evidence changed: {', '.join(outdated)}.")
         elif gate.kind == "call" and unmet_requirement(
             draft.state, draft.state.branches[gate.branch], draft.now
         ):
-            _supersede(draft, gate, "A requirement of the agent is no longer met.", withdrawn=True)
+            supersede(draft, gate, "A requirement of the agent is no longer met.", withdrawn=True)
         elif reason := why_calls_lapsed(draft.state, gate, draft.now):
-            _supersede(draft, gate, reason)
+            supersede(draft, gate, reason)
         elif (
             gate.awaits_customer
             and draft.state.manifest.agent(gate.node)
             and (draft.state.unheard or draft.now >= gate.expires)
         ):
-            _supersede(draft, gate, "The customer did not confirm this, so it did not run.", withdrawn=True)
+            supersede(draft, gate, "The customer did not confirm this, so it did not run.", withdrawn=True)
         elif draft.now >= gate.expires and gate.approved:
-            _supersede(draft, gate, "The Decision expired before it was used.")
+            supersede(draft, gate, "The Decision expired before it was used.")
         elif draft.now >= gate.expires:
             draft.emit(Kind.GATE_EXPIRED, {}, draft.state.branches[gate.branch], gate=gate.id)
 
 
-def _supersede(draft: Draft, gate: OpenGate, reason: str, *, withdrawn: bool = False) -> None:
+def supersede(draft: Draft, gate: OpenGate, reason: str, *, withdrawn: bool = False) -> None:
     body = {"reason": reason, "withdrawn": withdrawn}
     draft.emit(Kind.GATE_SUPERSEDED, body, draft.state.branches[gate.branch], gate=gate.id)
 

@@ -42,7 +42,9 @@ def _vet(draft: Draft, call: Call) -> None:
         raise RuleViolation(call.refusal.code, call.refusal.reason)
     require(not call.error, "bad_value", call.error)
     require(
-        not call.args.keys() & tool.reads.keys(), "bad_value", "That argument comes from the state, not you."
+        not call.args.keys() & {*tool.reads, *(tool.each or ())[:1]},
+        "bad_value",
+        "That argument comes from the state, not you.",
     )
     if call.args or tool.parameters.get("required"):
         tool.checker.check(call.args, call.name)

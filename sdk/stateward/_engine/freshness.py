@@ -1,0 +1,51 @@
+"""Facts that age: which of them a branch is about to act on."""
+
+from datetime import datetime, timedelta
+
+from stateward._engine.plans import plan_of
+from stateward._engine.queries import gate_for, required_slots, slots_in, tool_of, visible_slots
+from stateward._engine.state import Branch, SessionState
+from stateward._engine.statements import request_of, slots_behind
+from stateward._manifest import ENDINGS, AgentSpec, GateSpec, RouteSpec
+
+# Without this, two Facts that each take longer to fetch than the other lives would be fetched for ever.
+_GRACE_AFTER_FETCHING = timedelta(seconds=1)
+
+
+def aged_facts(state: SessionState, branch: Branch, now: datetime) -> list[str]:
+    ages = state.manifest.max_ages
+    if not ages or branch.refresh or now - branch.refreshed_at <= _GRACE_AFTER_FETCHING:
+        return []
+    return [
+        slot
+        for slot in dict.fromkeys(_about_to_use(state, branch))
+        if slot in ages and state.value(slot) is not None and now - state.cells[slot].at > ages[slot]
+    ]
+
+
+def _about_to_use(state: SessionState, branch: Branch) -> list[str]:
+    """Nothing while the branch waits: a Fact is fetched when it is needed, not each time that it ages."""
+    node = state.manifest.nodes.get(branch.node)
+    if branch.halt or branch.barred or branch.reservation or branch.listening_since:
+        return []
+    if branch.gate:
+        gate = state.gates[branch.gate]
+        return list(gate.cited) if gate.approved else []
+    if branch.calls:
+        return _used_by_next_call(state, branch)
+    if isinstance(node, GateSpec) or (branch.node in ENDINGS and state.manifest.ending):
+        return request_of(state, branch).evidence
+    if isinstance(node, AgentSpec):
+        return [*node.sees, *required_slots(state, branch.node)]
+    return list(visible_slots(state, branch.node)) if isinstance(node, RouteSpec) else []
+
+
+def _used_by_next_call(state: SessionState, branch: Branch) -> list[str]:
+    if branch.calls[0].intent is not None:
+        return []
+    if gate := gate_for(state, branch.calls[0]):
+        return list(gate.cited) if gate.approved else []
+    tools = list(filter(None, (tool_of(state, branch, call) for call in plan_of(state, branch))))
+    unless = (slot for tool in tools if tool.gate for slot in slots_in(state, tool.gate.unless))
+    used = [*(slot for tool in tools for slot in slots_behind(state, tool)), *unless]
+    return used + required_slots(state, branch.node) if tools else []

@@ -1,0 +1,56 @@
+"""What a call needs before it may start: a dependency that is not known to be sick, its locks, and room."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from stateward._codec import Json, JsonObject, as_text
+from stateward._engine.queries import exact_arguments
+from stateward._engine.state import Branch, Call, SessionState
+from stateward._errors import RuleViolation
+from stateward._manifest import LOCK_FIELD
+
+
+class Admission(NamedTuple):
+    dependency: str
+    """The circuit breaker's name: "model:NAME" or "tool:WORKFLOW.NAME"."""
+    permits: Mapping[str, int]
+    """For each name, how many calls may hold it at once. A lock has room for one."""
+
+
+class Postponed(Exception):
+    """The call cannot start yet. Nothing was recorded, and nothing was spent."""
+
+    def __init__(self, *, unavailable: bool = False) -> None:
+        self.unavailable = unavailable
+
+
+def _room_in_session(state: SessionState, branch: Branch) -> dict[str, int]:
+    most = state.manifest.budget.concurrency
+    return {f"session:{state.id}": most} if branch.parent and len(state.branches) - 1 > most else {}
+
+
+def for_model(state: SessionState, branch: Branch, model: str) -> Admission:
+    return Admission(f"model:{model}", _room_in_session(state, branch))
+
+
+def for_tool(state: SessionState, branch: Branch, call: Call) -> Admission:
+    tool, name = state.manifest.tools[call.name], f"tool:{state.manifest.name}.{call.name}"
+    permits = _room_in_session(state, branch) | ({name: tool.concurrency} if tool.concurrency else {})
+    return Admission(
+        name, permits | {f"lock:{_filled(lock, exact_arguments(state, call))}": 1 for lock in tool.locks}
+    )
+
+
+def _filled(template: str, arguments: JsonObject) -> str:
+    def field(found: re.Match[str]) -> str:
+        value: Json = arguments
+        for name in found[1].split("."):
+            if not isinstance(value, dict) or value.get(name) is None:
+                raise RuleViolation(
+                    "missing", f"The lock {template!r} needs {found[1]}, which the call lacks."
+                )
+            value = value[name]
+        return as_text(value)
+
+    return LOCK_FIELD.sub(field, template)

@@ -1,0 +1,101 @@
+"""What loading refuses of a workflow's parallel branches."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from stateward import _limits as limits
+from stateward._errors import WorkflowError, refuse_if
+from stateward._manifest import (
+    ENDINGS,
+    JOIN,
+    AgentSpec,
+    GateSpec,
+    Manifest,
+    ParallelSpec,
+    ToolSpec,
+    reachable,
+)
+
+
+def check_parallels(manifest: Manifest) -> None:
+    edges = manifest.edges_in_sequence
+    main = reachable([manifest.start], edges)
+    refuse_if(JOIN in main, "an edge outside any Parallel leads to JOIN. Lead it to a node or an ending.")
+    _check_items(manifest, main, None)
+    for name, node in manifest.nodes.items():
+        if isinstance(node, ParallelSpec):
+            where = f"parallel {name!r}"
+            _check_starts(manifest, where, node)
+            regions = [reachable([start], edges) - {JOIN} for start in node.starts]
+            for region in regions:
+                _check_region(manifest, where, region, main)
+                _check_items(manifest, region, node.over)
+            _check_writers(manifest, where, regions * (2 if node.over else 1))
+
+
+def _check_starts(manifest: Manifest, where: str, node: ParallelSpec) -> None:
+    refuse_if(
+        len(set(node.starts)) < len(node.starts) or len(node.starts) > limits.BRANCHES,
+        f"{where} needs up to {limits.BRANCHES} branches, each starting at a different node.",
+    )
+    if node.over is not None:
+        slot = manifest.slots.get(node.over)
+        refuse_if(
+            not slot or slot.whole.get("type") != "array",
+            f"{where} fans out over {node.over!r}, which is not a list.",
+        )
+        refuse_if(len(node.starts) != 1, f"{where} fans out, so all of its branches start at one node.")
+
+
+def _check_region(manifest: Manifest, where: str, region: set[str], main: set[str]) -> None:
+    for name in sorted(region & (main | ENDINGS)):
+        raise WorkflowError(
+            f"a branch of {where} leads to {name!r}, which is outside it. End each branch at JOIN."
+        )
+    for name in sorted(region):
+        node = manifest.nodes[name]
+        refuse_if(
+            isinstance(node, ParallelSpec), f"{where} holds the Parallel {name!r}. They cannot be nested."
+        )
+        refuse_if(
+            isinstance(node, AgentSpec) and node.chats,
+            f"agent {name!r} is in a branch of {where}, so it cannot chat. Leave out chats=True.",
+        )
+
+
+def _tools(manifest: Manifest, region: Collection[str]) -> dict[str, ToolSpec]:
+    direct = [name for node in region if node in manifest.nodes for name in manifest.tools_at(node)]
+    previews = filter(None, (manifest.tools[name].preview for name in direct))
+    return {name: manifest.tools[name] for name in (*direct, *previews)}
+
+
+def _check_items(manifest: Manifest, region: Collection[str], over: str | None) -> None:
+    for name, tool in _tools(manifest, region).items():
+        if tool.each and tool.each[1] != over:
+            raise WorkflowError(
+                f"tool {name!r} takes each({tool.each[1]}), but runs outside a Parallel over that slot."
+            )
+
+
+def _check_writers(manifest: Manifest, where: str, regions: list[set[str]]) -> None:
+    writers = Counter(slot for region in regions for slot in _written(manifest, region))
+    for name, count in sorted(writers.items()):
+        slot = manifest.slots[name]
+        # A slot with rules is safe to race for: the loser is refused, and nothing is overwritten unseen.
+        refuse_if(
+            count > 1 and slot.shape == "single" and not slot.transitions and not slot.rises,
+            f"several branches of {where} write {name!r}, and would overwrite each other. "
+            + (
+                "Gate the tool itself, with gate=."
+                if slot.kind == "decision"
+                else "Make it a Log[...] or Keyed[...]."
+            ),
+        )
+
+
+def _written(manifest: Manifest, region: set[str]) -> set[str]:
+    written = {tool.writes for tool in _tools(manifest, region).values() if tool.writes}
+    for node in (manifest.nodes[name] for name in region):
+        if isinstance(node, AgentSpec | GateSpec):
+            written |= {node.writes} if isinstance(node, GateSpec) else set(node.writes)
+    return written

@@ -1,0 +1,175 @@
+"""Secrets and artifacts never enter the ledger. In a value, each is replaced by a reference into a vault."""
+
+from collections.abc import Callable, Iterator
+from typing import IO, Protocol
+
+from pydantic import SecretStr
+
+from stateward import _artifacts as artifacts
+from stateward import _limits as limits
+from stateward._artifacts import Artifact
+from stateward._codec import Json, JsonObject, printable
+from stateward._errors import BadValue
+
+REFERENCE = "$secret"
+MASK = "[secret]"
+SCHEMA: JsonObject = {"format": "secret", "required": [REFERENCE], "type": "object"}
+LONGEST_SECRET = 16_384
+_EXCERPT_BYTES = 500
+_HANDLE_CHARACTERS = 12
+
+
+class Vault(Protocol):
+    """One session's secrets and artifacts."""
+
+    def keep(self, secret: str) -> str:
+        """Store a secret and name it. The same secret gets the same name, so rewriting it is no change."""
+
+    def fetch(self, reference: str) -> str: ...
+
+    def keep_artifact(self, content: IO[bytes], sha256: str) -> str:
+        """Store the bytes under their digest, and give their URI."""
+
+    def open_artifact(self, sha256: str) -> IO[bytes]:
+        """The stored bytes, unchecked. Raises RuleViolation if they are missing."""
+
+
+def is_reference(value: Json) -> bool:
+    """Whether this stands for a secret."""
+    return isinstance(value, dict) and REFERENCE in value
+
+
+def is_artifact(value: Json) -> bool:
+    return isinstance(value, dict) and artifacts.REFERENCE in value
+
+
+def handle_of(artifact: JsonObject) -> str:
+    """A name that is short enough for a model to copy."""
+    return str(artifact[artifacts.REFERENCE][:_HANDLE_CHARACTERS])
+
+
+def _replaced(value: Json, swap: Callable[[Json], Json]) -> Json:
+    if isinstance(value, list):
+        return [_replaced(item, swap) for item in value]
+    if isinstance(value, dict) and not is_reference(value) and not is_artifact(value):
+        return {key: _replaced(item, swap) for key, item in value.items()}
+    return swap(value)
+
+
+def artifacts_in(value: Json) -> Iterator[JsonObject]:
+    if is_artifact(value):
+        yield value
+    elif isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from artifacts_in(item)
+
+
+def conceal(value: Json, vault: Vault | None, where: str) -> Json:
+    """For every value that comes from outside. Without a vault, it may hold no secret and no artifact."""
+
+    def swap(item: Json) -> Json:
+        if not isinstance(item, dict | SecretStr | Artifact):
+            return item
+        if isinstance(item, dict) or vault is None:
+            raise BadValue(
+                f"{where} may not hold a secret, or the key {REFERENCE!r} or {artifacts.REFERENCE!r}."
+            )
+        if isinstance(item, Artifact):
+            return _store_artifact(item, vault, where)
+        secret = item.get_secret_value()
+        if len(secret) > LONGEST_SECRET or printable(secret) != secret:
+            raise BadValue(f"A secret in {where} is not text of {LONGEST_SECRET:,} characters or fewer.")
+        return {REFERENCE: vault.keep(secret)}
+
+    return _replaced(value, swap)
+
+
+def _store_artifact(artifact: Artifact, vault: Vault, where: str) -> JsonObject:
+    try:
+        copy, digest, size = artifacts.measured_copy(artifact.open())
+    except OSError as error:
+        raise BadValue(f"An artifact in {where} cannot be read: {error.strerror}.") from None
+    with copy:
+        if size > limits.ARTIFACT_BYTES:
+            raise BadValue(
+                f"An artifact in {where} is larger than the limit of {limits.ARTIFACT_BYTES:,} bytes."
+            )
+        start = copy.read(_EXCERPT_BYTES)
+        copy.seek(0)
+        uri = artifact.uri if artifact.commit else vault.keep_artifact(copy, digest)
+    readable = artifact.media_type.startswith("text/") or artifact.media_type.endswith(
+        ("json", "xml", "commit")
+    )
+    return {
+        artifacts.REFERENCE: digest,
+        "size": size,
+        "media_type": artifact.media_type,
+        "uri": uri,
+        "excerpt": start.decode(errors="ignore") if readable else "",
+    }
+
+
+def open_artifact(reference: JsonObject, vault: Vault) -> IO[bytes]:
+    """Raises RuleViolation, before any byte is handed out, if the object is missing or has changed."""
+    digest, uri = reference[artifacts.REFERENCE], reference["uri"]
+    source = artifacts.open_commit(uri) if uri.startswith("git+") else vault.open_artifact(digest)
+    return artifacts.checked_copy(source, digest, reference["size"])
+
+
+def masked(value: Json) -> Json:
+    """As a model may see it."""
+
+    def swap(item: Json) -> Json:
+        if is_artifact(item):
+            return {
+                "artifact": handle_of(item),
+                **{name: item[name] for name in ("size", "media_type", "excerpt")},
+            }
+        return MASK if is_reference(item) else item
+
+    return _replaced(value, swap)
+
+
+class Disclosure:
+    """What one tool call was given from the vault, so that no secret can come back in its result or its error."""
+
+    def __init__(self, vault: Vault) -> None:
+        self._vault = vault
+        self._secrets: list[str] = []
+
+    def reveal(self, value: Json) -> Json:
+        def swap(item: Json) -> Json:
+            if is_artifact(item):
+                return self._artifact(item)
+            if not is_reference(item):
+                return item
+            self._secrets.append(self._vault.fetch(item[REFERENCE]))
+            return SecretStr(self._secrets[-1])
+
+        return _replaced(value, swap)
+
+    def _artifact(self, reference: JsonObject) -> Artifact:
+        artifact = Artifact(b"", reference["media_type"])
+        artifact.sha256, artifact.size, artifact.uri = (
+            reference[name] for name in (artifacts.REFERENCE, "size", "uri")
+        )
+        artifact._open = lambda: open_artifact(reference, self._vault)
+        return artifact
+
+    def scrub(self, value: Json) -> Json:
+        def swap(item: Json) -> Json:
+            for secret in filter(None, self._secrets) if isinstance(item, str) else ():
+                item = item.replace(secret, MASK)
+            return item
+
+        return _replaced(value, swap) if self._secrets else value
+
+
+def schema_has_secret(schema: Json) -> bool:
+    return schema_has_format(schema, "secret")
+
+
+def schema_has_format(schema: Json, name: str) -> bool:
+    if isinstance(schema, dict):
+        return schema.get("format") == name or any(schema_has_format(part, name) for part in schema.values())
+    return isinstance(schema, list) and any(schema_has_format(part, name) for part in schema)
