@@ -8,13 +8,18 @@ from threading import Lock
 from django.conf import settings
 from django.utils import timezone
 
+from agents import fairness
+from agents.admission import BreakerOpen
 from agents.heartbeat import heartbeat
 from agents.providers import connect
 from agents.store import LeasedStore
-from sessions.leases import release_lease, take_lease
+from sessions.leases import Lease, release_lease, take_lease
 from sessions.registry import find_workflow
 from sessions.states import catch_up, load_state, save_snapshot_if_due
+from sessions.waiting import join_queue
+from stateward import Workflow
 from stateward._engine.state import SessionState
+from stateward._loop.admission import Postponed
 from stateward._loop.runner import Runner
 from stateward._loop.store import LeaseLost
 
@@ -27,25 +32,48 @@ _recent_lock = Lock()
 
 def run_branch(session: str, branch: str, manifest: str) -> None:
     """Safe to call at any time and any number of times: only the lease decides who works."""
+    work: tuple[str, str, str] | None = (session, branch, manifest)
+    freed = ""
+    while work:
+        freed = _take_and_run(*work) or freed
+        work = fairness.next_in_queue(freed)
+
+
+def _take_and_run(session: str, branch: str, manifest: str) -> str | None:
+    """The tenant in whose seat this thread ran, if it did."""
     if (workflow := find_workflow(manifest)) is None or (lease := take_lease(session, branch)) is None:
-        return
-    # After any other error the lease is left to run out, which counts as a failed attempt.
-    with heartbeat.holding(lease), suppress(LeaseLost):
-        known = _recent.get(session)
-        store = LeasedStore(
-            lease, catch_up(known) if known else load_state(session, manifest=workflow._manifest)
-        )
-        model = connect(settings.STATEWARD_MODEL) if settings.STATEWARD_MODEL else workflow._model
-        runner = Runner(workflow, store, timezone.now, model, connect=connect)
-        if lease.attempts > 1:
-            runner.recover(branch)
-        slice_ends = time.monotonic() + SLICE_SECONDS
-        while runner.step(branch) and time.monotonic() < slice_ends:
+        return None
+    with fairness.seat(lease) as seated:
+        if not seated:
+            release_lease(lease, unused=True)
+            return None
+        # After any other error the lease is left to run out, which counts as a failed attempt.
+        with heartbeat.holding(lease), suppress(LeaseLost):
+            _run_slice(workflow, lease)
+    return lease.tenant
+
+
+def _run_slice(workflow: Workflow, lease: Lease) -> None:
+    known = _recent.get(lease.session)
+    store = LeasedStore(
+        lease, catch_up(known) if known else load_state(lease.session, manifest=workflow._manifest)
+    )
+    model = connect(settings.STATEWARD_MODEL) if settings.STATEWARD_MODEL else workflow._model
+    runner = Runner(workflow, store, timezone.now, model, connect=connect)
+    if lease.attempts > 1:
+        runner.recover(lease.branch)
+    slice_ends = time.monotonic() + SLICE_SECONDS
+    try:
+        while runner.step(lease.branch) and time.monotonic() < slice_ends:
             pass
-        _remember(store.state)
-        if branch in store.state.branches:
-            release_lease(lease)
-        save_snapshot_if_due(store.state)
+    except BreakerOpen as breaker:
+        join_queue(lease, breaker.queue, breaker.until)
+    except Postponed:
+        pass  # it joined a permit's queue as it found that permit taken
+    _remember(store.state)
+    if lease.branch in store.state.branches:
+        release_lease(lease)
+    save_snapshot_if_due(store.state)
 
 
 def _remember(state: SessionState) -> None:

@@ -16,6 +16,9 @@ STATEWARD_WORKFLOWS: list[str] = environment.workflow_modules() or ["examples"]
 STATEWARD_MODEL: str = os.environ.get("STATEWARD_MODEL", "").strip()
 STATEWARD_LEASE_SECONDS: float = environment.number("STATEWARD_LEASE_SECONDS", 10.0, least=0.1, most=86400.0)
 STATEWARD_WORKER_THREADS: int = environment.number("STATEWARD_WORKER_THREADS", 32, least=1, most=1024)
+STATEWARD_TENANT_THREADS: int = environment.number(
+    "STATEWARD_TENANT_THREADS", max(STATEWARD_WORKER_THREADS * 3 // 4, 1), least=1, most=1024
+)
 
 # Empty until the launcher has started the embedded cluster, so read it when connecting, not on import.
 DATABASE_URL: str = os.environ.get("DATABASE_URL", "")
@@ -88,6 +91,14 @@ TEMPLATES = [
         },
     },
 ]
+
+STORAGES = {
+    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+    "artifacts": {
+        "BACKEND": "django.core.files.storage.FileSystemStorage",
+        "OPTIONS": {"location": STATEWARD_HOME / "artifacts", "allow_overwrite": True},
+    },
+}
 
 STATIC_URL = "/static/"
 STATICFILES_DIRS = _checkout_folder("static")

@@ -1,13 +1,15 @@
-"""A session's secrets: encrypted, outside the ledger, under a key that is not in the database."""
+"""What a session keeps outside the ledger: artifacts, and secrets under a key that is not in the database."""
 
 import hmac
 import os
 from functools import cache
+from typing import IO
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from django.conf import settings
 
+from ledger.artifacts import open_stored_artifact, store_artifact
 from ledger.keyfiles import private_file
 from ledger.models import Secret
 from stateward import RuleViolation
@@ -47,6 +49,12 @@ class SessionVault:
                 "secret_lost",
                 "A secret is missing or was changed, or keys/secrets.key is not the one that sealed it.",
             ) from None
+
+    def keep_artifact(self, content: IO[bytes], sha256: str) -> str:
+        return store_artifact(self._session, content, sha256)
+
+    def open_artifact(self, sha256: str) -> IO[bytes]:
+        return open_stored_artifact(self._session, sha256)
 
     def _place(self, reference: str) -> bytes:
         # Bound into the ciphertext, so that a row cannot be copied to another session.

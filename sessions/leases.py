@@ -14,13 +14,12 @@ from django.utils import timezone
 
 from ledger.append import Guard
 from ledger.waking import wake
-from sessions.models import Work
 from sessions.work import RUN_TASK
 
 _TAKE = """
 UPDATE agent_sessions_work work
 SET lease_until = now() + make_interval(secs => %(seconds)s), fence = fence + 1, attempts = attempts + 1,
-    woken_at = NULL
+    woken_at = NULL, holds = '{}', waits_for = '', waits_until = NULL
 FROM ledger_stream stream
 WHERE work.stream_id = %(session)s AND branch = %(branch)s AND stream.id = work.stream_id
     AND due_at <= %(now)s AND (lease_until IS NULL OR lease_until < now())
@@ -32,17 +31,22 @@ UPDATE agent_sessions_work SET lease_until = now() + make_interval(secs => %(sec
 WHERE id IN (
     SELECT id FROM agent_sessions_work
     WHERE (id, fence) IN (SELECT * FROM unnest(%(rows)s::bigint[], %(fences)s::bigint[]))
-        AND lease_until IS NOT NULL
+        AND lease_until IS NOT NULL AND (holds = '{}' OR lease_until > now())
     FOR UPDATE SKIP LOCKED
 )
 """
 _RELEASE = """
 UPDATE agent_sessions_work
-SET lease_until = NULL, attempts = 0, woken_at = CASE WHEN due_at <= %(now)s THEN %(now)s END
+SET lease_until = NULL, attempts = %(attempts)s,
+    woken_at = CASE WHEN due_at <= %(now)s AND waits_for = '' THEN %(now)s END
 WHERE id = %(row)s AND fence = %(fence)s
 RETURNING woken_at, manifest
 """
-_STILL_HELD = "EXISTS (SELECT FROM agent_sessions_work WHERE id = %(work)s AND fence = %(fence)s)"
+# A lease that ran out while it held a lock is lost even if nobody has taken it, since they may have the lock.
+_STILL_HELD = """EXISTS (
+    SELECT FROM agent_sessions_work
+    WHERE id = %(work)s AND fence = %(fence)s AND (cardinality(holds) = 0 OR lease_until > clock_timestamp())
+)"""
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,9 @@ class Lease:
         return Guard(_STILL_HELD, {"work": self.row, "fence": self.fence})
 
     def is_held(self) -> bool:
-        return Work.objects.filter(pk=self.row, fence=self.fence).exists()
+        with connection.cursor() as cursor:
+            cursor.execute(f"SELECT {self.guard.sql}", self.guard.parameters)
+            return bool(cursor.fetchone()[0])
 
 
 def take_lease(session: str, branch: str) -> Lease | None:
@@ -82,10 +88,13 @@ def renew_leases(leases: Collection[Lease]) -> None:
         cursor.execute(_RENEW, held | {"seconds": settings.STATEWARD_LEASE_SECONDS})
 
 
-def release_lease(lease: Lease) -> None:
+def release_lease(lease: Lease, *, unused: bool = False) -> None:
     """A wake-up that came while the lease was held found nothing to take, so work still due is woken again."""
+    attempts = lease.attempts - 1 if unused else 0
     with connection.cursor() as cursor:
-        cursor.execute(_RELEASE, {"row": lease.row, "fence": lease.fence, "now": timezone.now()})
+        cursor.execute(
+            _RELEASE, {"attempts": attempts, "row": lease.row, "fence": lease.fence, "now": timezone.now()}
+        )
         woken_at, manifest = cursor.fetchone() or (None, "")
     if woken_at:
         wake(RUN_TASK, lease.session, lease.branch, manifest)

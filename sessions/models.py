@@ -1,5 +1,6 @@
 """Manifests, and the projections of each session's stream."""
 
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
 from ledger.models import Stream, Tenant
@@ -75,6 +76,9 @@ class Work(models.Model):
     lease_until = models.DateTimeField(null=True)
     fence = models.BigIntegerField(default=0)
     attempts = models.IntegerField(default=0)
+    holds = ArrayField(models.TextField(), default=list, help_text="Its permits, while its lease lasts.")
+    waits_for = models.TextField(default="")
+    waits_until = models.DateTimeField(null=True)
 
     class Meta:
         constraints = (
@@ -82,6 +86,10 @@ class Work(models.Model):
         )
         indexes = (
             models.Index(fields=["due_at"], condition=models.Q(due_at__isnull=False), name="work_due"),
+            models.Index(
+                fields=["waits_for", "due_at"], condition=~models.Q(waits_for=""), name="work_waiting"
+            ),
+            models.Index(fields=["id"], condition=~models.Q(holds=[]), name="work_holding"),
         )
 
     def __str__(self) -> str:

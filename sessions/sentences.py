@@ -76,6 +76,16 @@ def _confirmed(told: Told) -> str:
     return f"{told.who} {'confirmed' if agreed else 'declined'}."
 
 
+def _aged(told: Told) -> str:
+    return f"Too old for {told.body['node']} to rely on: {_listed(told.body['facts'])}."
+
+
+def _refreshed(told: Told) -> str:
+    if refusal := told.body["refusal"]:
+        return f"{told.who} no longer stands behind {told.body['fact']}: {refusal}"
+    return f"{told.who} fetched {told.body['fact']} again."
+
+
 def _resumed(told: Told) -> str:
     return _because(f"{told.who} retried the session", told.body["reason"])
 
@@ -88,6 +98,13 @@ WORDINGS: dict[Kind, Wording] = {
     Kind.INPUT_RECEIVED: Wording("plain", "{who} sent the Input {slots}."),
     Kind.FACT_VOUCHED: Wording("fact", "{who} vouched for {slots}."),
     Kind.ROUTE_TAKEN: Wording("plain", _routed),
+    Kind.FACT_AGED: Wording("waiting", _aged),
+    Kind.FACT_REFRESHED: Wording("fact", _refreshed),
+    Kind.BRANCHES_FORKED: Wording("plain", "{node} started its branches: {branches}."),
+    Kind.BRANCH_DROPPED: Wording("trouble", "This branch was left out: {reason}"),
+    Kind.BRANCHES_JOINED: Wording("plain", "{node} joined its branches, and wrote {slots}."),
+    Kind.FALLBACK_TAKEN: Wording("trouble", "{tool} is unavailable, so {node} fell back to {to}."),
+    Kind.ARTIFACT_READ: Wording("plain", "{node} read a page of the artifact {artifact}."),
     Kind.MODEL_ASKED: Wording("plain", "{node} asked its model."),
     Kind.MODEL_REPLIED: Wording("plain", _replied),
     Kind.MODEL_DISCARDED: Wording("plain", "A reply from {who} was dropped, since what it read had changed."),

@@ -58,7 +58,8 @@ def schedule(state: SessionState, branches: Iterable[str], held: str | None = No
 
 
 def unattended(now: datetime) -> Q:
-    return Q(due_at__lte=now) & (Q(lease_until=None) | Q(lease_until__lt=Now()))
+    free = Q(lease_until=None) | Q(lease_until__lt=Now())
+    return Q(due_at__lte=now) & free & (Q(waits_until=None) | Q(waits_until__lte=now))
 
 
 def wake_overdue() -> None:

@@ -9,9 +9,28 @@ from sessions.actions import send_input, start_session
 from tests.support.cast import open_gate
 from tests.support.running import run_to_rest
 
-THE_RECORD = {"Tenant", "Stream", "EventHeader", "EventBody", "StoredManifest", "OutboxMessage", "Secret"}
+THE_RECORD = {
+    "Tenant",
+    "Stream",
+    "EventHeader",
+    "EventBody",
+    "StoredManifest",
+    "OutboxMessage",
+    "Secret",
+    "Breaker",
+}
 # Who is working on a branch now does not follow from the events.
-LEASE_COLUMNS = {"id", "woken_at", "lease_until", "fence", "attempts", "due_at"}
+LEASE_COLUMNS = {
+    "id",
+    "woken_at",
+    "lease_until",
+    "fence",
+    "attempts",
+    "due_at",
+    "holds",
+    "waits_for",
+    "waits_until",
+}
 
 
 def projections():

@@ -8,9 +8,10 @@ import stateward.testing
 
 SDK = str(Path(stateward.__file__).parents[1])
 PUBLIC = """
-CANCELLED COMPLETED PERSON REJECTED Agent Budget CustomerSession Decision EffectKey Fact Gate Handoff
-Identity Input Intent Keyed Log Model ModelRequest Policy Preview Proposal Refused Reply Require Route
-RuleViolation Slot State Step Tool ToolCall Verify Workflow WorkflowError read tool
+CANCELLED COMPLETED JOIN PERSON REJECTED Agent Artifact Budget CustomerSession Decision EffectKey Fact
+Gate Handoff Identity Input Intent Keyed Log Model ModelRequest Parallel Policy Preview Proposal Refused
+Reply Require Route RuleViolation Slot State Step Tool ToolCall Verify Workflow WorkflowError each read
+rules tool
 """
 
 

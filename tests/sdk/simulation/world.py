@@ -5,7 +5,7 @@ pauses, so a seed always gives the same run.
 """
 
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from random import Random
@@ -57,6 +57,9 @@ class WorkerStore:
     def submit_late(self, command):
         self.world.append(command)
         self.state = self.world.state
+
+    def admitted(self, admission):
+        return nullcontext()
 
     @contextmanager
     def calling_out(self):

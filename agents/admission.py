@@ -1,0 +1,84 @@
+"""Lets one step of a leased branch through its circuit breaker and its permits, and reports how the call went."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from agents import breakers
+from agents.models import Breaker
+from ledger.vault import keyed_digest
+from sessions.leases import Lease
+from sessions.permits import Full, return_permits, take_permits
+from stateward._loop.admission import Admission, Postponed
+
+# Steps that follow each other within this time share one look at a healthy breaker.
+_HEALTHY_FOR_SECONDS = 0.1
+
+
+class BreakerOpen(Postponed):
+    def __init__(self, queue: str, until: datetime) -> None:
+        super().__init__(unavailable=True)
+        self.queue, self.until = queue, until
+
+
+class Gatekeeper:
+    def __init__(self, lease: Lease) -> None:
+        self.excused = False
+        self._lease = lease
+        self._healthy_until: dict[str, float] = {}
+        self._dependency = ""
+        self._troubled = self._probing = False
+
+    @contextmanager
+    def admitted(self, admission: Admission) -> Iterator[None]:
+        breaker = self._look(admission.dependency)
+        probe = f"probe:{breaker.pk}" if breaker and breaker.opened_at else None
+        permits = {self._stored_name(name): room for name, room in admission.permits.items()}
+        if probe:
+            permits = {probe: 1} | permits
+        try:
+            if permits:
+                take_permits(self._lease, permits, impatient_for=probe)
+        except Full as full:
+            recheck = timezone.now() + timedelta(seconds=settings.STATEWARD_LEASE_SECONDS)
+            raise (self._open(admission.dependency, recheck) if full.name == probe else Postponed()) from None
+        try:
+            if probe:
+                breaker = self._look(admission.dependency)  # the last probe may have ended just now
+            self._dependency, self.excused = admission.dependency, False
+            self._troubled, self._probing = breaker is not None, probe is not None
+            yield
+        finally:
+            if permits:
+                return_permits(self._lease, permits)
+
+    def _look(self, dependency: str) -> Breaker | None:
+        if time.monotonic() < self._healthy_until.get(dependency, 0):
+            return None
+        breaker = breakers.troubled(self._lease.tenant, dependency)
+        if breaker is None:
+            self._healthy_until[dependency] = time.monotonic() + _HEALTHY_FOR_SECONDS
+        elif breaker.probe_at and breaker.state == "open":
+            raise self._open(dependency, breaker.probe_at)
+        return breaker
+
+    def _open(self, dependency: str, until: datetime) -> BreakerOpen:
+        return BreakerOpen(breakers.queue_of(self._lease.tenant, dependency), until)
+
+    def _stored_name(self, name: str) -> str:
+        # A lock's name can hold an account number, and no tenant's lock may meet another's.
+        return f"{name.partition(':')[0]}:{keyed_digest(f'{self._lease.tenant} {name}'.encode())[:32]}"
+
+    def report(self, error: Exception | None) -> None:
+        tenant, session = self._lease.tenant, self._lease.session
+        if error and breakers.is_a_symptom(error):
+            self._healthy_until.pop(self._dependency, None)
+            self.excused = breakers.record_failure(
+                tenant, self._dependency, session, error, probe=self._probing
+            )
+        elif self._troubled:
+            breakers.record_success(tenant, self._dependency, probe=self._probing)

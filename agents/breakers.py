@@ -1,0 +1,60 @@
+"""Circuit breakers: after a few failures in a row nothing is sent, but for one probe at a time."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from agents.models import Breaker
+from sessions.waiting import wake_waiting
+from stateward import Refused, RuleViolation
+from stateward._loop.models import ModelError
+
+FAILURES_TO_OPEN = 3
+FIRST_PAUSE = timedelta(seconds=2)
+LONGEST_PAUSE = timedelta(minutes=1)
+# After this, a failed probe counts against its session again, so that an outage does come before a person.
+PATIENCE = timedelta(hours=1)
+
+
+def queue_of(tenant: object, name: str) -> str:
+    return f"breaker:{tenant}:{name}"
+
+
+def troubled(tenant: str, name: str) -> Breaker | None:
+    """None if its last call went well."""
+    return Breaker.objects.filter(tenant__id=tenant, name=name, failures__gt=0).first()
+
+
+def is_a_symptom(error: Exception) -> bool:
+    """A refusal is an answer, and so is a provider's complaint about the request."""
+    return error.retry if isinstance(error, ModelError) else not isinstance(error, Refused | RuleViolation)
+
+
+@transaction.atomic
+def record_failure(tenant: str, name: str, session: str, error: Exception, *, probe: bool) -> bool:
+    """Whether the session is excused, because the fault is now known not to be its own."""
+    now = timezone.now()
+    breaker, _ = Breaker.objects.select_for_update().get_or_create(tenant_id=tenant, name=name)
+    first = breaker.first_failed_in if breaker.failures else session
+    # One session's bad arguments can make a healthy tool fail every time, so it takes two sessions.
+    widespread = isinstance(error, ModelError) or str(first) != session
+    breaker.failures += 1
+    breaker.first_failed_in, breaker.failed_at, breaker.error = first, now, type(error).__name__[:100]
+    if breaker.opened_at is None and breaker.failures >= FAILURES_TO_OPEN and widespread:
+        breaker.opened_at, breaker.probe_at = now, now + FIRST_PAUSE
+    elif breaker.opened_at and probe:
+        breaker.probes += 1
+        breaker.probe_at = now + min(FIRST_PAUSE * 2 ** min(breaker.probes, 10), LONGEST_PAUSE)
+    breaker.save()
+    return breaker.opened_at is not None and now - breaker.opened_at < PATIENCE
+
+
+def record_success(tenant: str, name: str, *, probe: bool) -> None:
+    breakers = Breaker.objects.filter(tenant__id=tenant, name=name)
+    # A call that began before the breaker opened says nothing about now.
+    (breakers if probe else breakers.filter(opened_at=None)).update(
+        failures=0, opened_at=None, probes=0, probe_at=None
+    )
+    if probe:
+        wake_waiting(queue_of(tenant, name))

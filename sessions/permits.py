@@ -1,0 +1,60 @@
+"""Locks and limits on concurrency. A permit is written on its holder's work row, so it dies with the lease.
+
+A call takes all of its permits or none, and never waits while it holds one, so there can be no deadlock.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from datetime import timedelta
+from hashlib import sha256
+
+from django.conf import settings
+from django.db import connection, transaction
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from sessions.leases import Lease
+from sessions.models import Work
+from sessions.waiting import join_queue, wake_waiting
+from stateward._loop.store import LeaseLost
+
+
+class Full(Exception):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+def _take_turns_on(names: Iterable[str]) -> None:
+    """Until the transaction ends. Everyone takes them in the same order."""
+    keys = sorted(int.from_bytes(sha256(name.encode()).digest()[:8], signed=True) for name in names)
+    with connection.cursor() as cursor:
+        for key in keys:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [key])
+
+
+def take_permits(lease: Lease, wanted: Mapping[str, int], impatient_for: str | None = None) -> None:
+    """`wanted` gives each permit's capacity. Raises Full, having joined the queue unless it is `impatient_for`."""
+    with transaction.atomic():
+        _take_turns_on(wanted)
+        holders = Work.objects.exclude(holds=[]).filter(holds__overlap=list(wanted), lease_until__gt=Now())
+        held = Counter(name for names in holders.values_list("holds", flat=True) for name in names)
+        full = [name for name, capacity in wanted.items() if held[name] >= capacity]
+        if not full:
+            mine = Work.objects.filter(pk=lease.row, fence=lease.fence, lease_until__gt=Now())
+            if not mine.update(holds=list(wanted)):
+                raise LeaseLost
+            return
+        if full[0] != impatient_for:
+            join_queue(lease, full[0], timezone.now() + timedelta(seconds=settings.STATEWARD_LEASE_SECONDS))
+        # This work may have been woken for a permit that it now cannot use, so pass that turn on.
+        for name in wanted.keys() - full:
+            wake_waiting(name, 1)
+    raise Full(full[0])
+
+
+@transaction.atomic
+def return_permits(lease: Lease, names: Collection[str]) -> None:
+    _take_turns_on(names)
+    Work.objects.filter(pk=lease.row, fence=lease.fence).update(holds=[])
+    for name in names:
+        wake_waiting(name, 1)
