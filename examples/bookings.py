@@ -1,11 +1,10 @@
 """A fictional airline's booking database: a SQLite file of its own, outside the ledger."""
 
-import os
 import sqlite3
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
+
+from examples.folders import example_path
 
 _SEED = """
 CREATE TABLE IF NOT EXISTS flights (number TEXT PRIMARY KEY, route TEXT, departs TEXT, cents INT);
@@ -26,8 +25,7 @@ _BOOKING = "SELECT * FROM bookings JOIN flights ON number = flight WHERE referen
 
 @contextmanager
 def _database() -> Iterator[sqlite3.Connection]:
-    path = Path(os.environ.get("STATEWARD_HOME") or tempfile.gettempdir(), "example-airline.sqlite3")
-    with closing(sqlite3.connect(path)) as database, database:
+    with closing(sqlite3.connect(example_path("airline.sqlite3"))) as database, database:
         database.row_factory = sqlite3.Row
         database.executescript(_SEED)
         yield database
