@@ -10,7 +10,7 @@ from accounts.names import actor_names
 from approvals.previews import PreviewView, preview_of
 from stateward._codec import Json, JsonObject, as_text, same, shorten
 from stateward._manifest import GateSpec, Manifest
-from stateward._secrets import masked
+from stateward._references import masked
 
 _VALUES_IN_A_SUMMARY = 3
 _LONGEST_SUMMARY_VALUE = 60

@@ -8,7 +8,7 @@ from stateward._engine.kinds import Kind
 from stateward._engine.state import SessionState, Status
 from stateward._record.events import Event, Header
 from stateward._record.signatures import APPROVE
-from stateward._secrets import masked
+from stateward._references import masked
 
 _STATUSES: dict[Status | None, str] = {
     Status.WAITING_FOR_INPUT: "your_turn",

@@ -9,7 +9,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from stateward._codec import Json, JsonObject, dumps, visible
-from stateward._secrets import is_reference
+from stateward._references import is_reference
 
 register = template.Library()
 

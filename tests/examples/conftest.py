@@ -2,5 +2,5 @@ import pytest
 
 
 @pytest.fixture(autouse=True)
-def own_bookings(tmp_path, monkeypatch):
+def own_outside_systems(tmp_path, monkeypatch):
     monkeypatch.setenv("STATEWARD_HOME", str(tmp_path))

@@ -11,9 +11,28 @@ from tests.approvals.test_decision_page import booking
 from tests.support.cast import open_gate, state_of
 from tests.support.running import run_to_rest
 
-THE_RECORD = {"Tenant", "Stream", "EventHeader", "EventBody", "StoredManifest", "OutboxMessage", "Secret"}
+THE_RECORD = {
+    "Tenant",
+    "Stream",
+    "EventHeader",
+    "EventBody",
+    "StoredManifest",
+    "OutboxMessage",
+    "Secret",
+    "Breaker",
+}
 # Who is working on a branch now does not follow from the events.
-LEASE_COLUMNS = {"id", "woken_at", "lease_until", "fence", "attempts", "due_at"}
+LEASE_COLUMNS = {
+    "id",
+    "woken_at",
+    "lease_until",
+    "fence",
+    "attempts",
+    "due_at",
+    "holds",
+    "waits_for",
+    "waits_until",
+}
 
 
 def projections():
