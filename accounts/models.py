@@ -29,6 +29,9 @@ class Member(models.Model):
     user = models.OneToOneField(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="member")
     name = models.CharField(max_length=200)
     roles = ArrayField(models.CharField(max_length=50), default=list)
+    limit = models.DecimalField(
+        max_digits=20, decimal_places=2, null=True, help_text="The most they may approve."
+    )
 
     def __str__(self) -> str:
         return self.name
@@ -51,6 +54,19 @@ class PublicKey(models.Model):
 
     def __str__(self) -> str:
         return self.label
+
+
+class Tightening(models.Model):
+    """What an admin has added to one gate's policy. It can never ask for less than the workflow does."""
+
+    pk = models.CompositePrimaryKey("tenant_id", "workflow", "gate")
+    tenant = models.ForeignKey(Tenant, models.PROTECT, db_index=False)
+    workflow = models.CharField(max_length=50)
+    gate = models.CharField(max_length=50)
+    rules = models.JSONField()
+
+    def __str__(self) -> str:
+        return f"{self.workflow} {self.gate}"
 
 
 class ApiToken(models.Model):

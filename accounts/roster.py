@@ -5,7 +5,7 @@ import os
 from django.db import transaction
 from django.utils import timezone
 
-from accounts.models import ApiToken, Member, PublicKey
+from accounts.models import ApiToken, Member, PublicKey, Tightening
 from ledger.append import append, lock_stream
 from ledger.reading import read_events
 from ledger.rebuilding import register_rebuilder
@@ -34,6 +34,15 @@ def _project(event: Event) -> None:
             Member.objects.create(id=member, tenant_id=tenant, user_id=body["user"], name=body["name"])
         case kinds.ROLES_SET:
             Member.objects.filter(id=body["member"].removeprefix("member:")).update(roles=body["roles"])
+        case kinds.LIMIT_SET:
+            Member.objects.filter(id=body["member"].removeprefix("member:")).update(limit=body["limit"])
+        case kinds.POLICY_TIGHTENED:
+            Tightening.objects.update_or_create(
+                tenant_id=tenant,
+                workflow=body["workflow"],
+                gate=body["gate"],
+                defaults={"rules": body["rules"]},
+            )
         case kinds.KEY_ADDED:
             PublicKey.objects.create(
                 tenant_id=tenant,
@@ -60,7 +69,7 @@ def _project(event: Event) -> None:
 
 
 def _rebuild(tenant: str) -> None:
-    for model in (Member, PublicKey, ApiToken):
+    for model in (Member, PublicKey, ApiToken, Tightening):
         model.objects.filter(tenant__id=tenant).delete()
     for event in read_events(tenant):
         _project(event)

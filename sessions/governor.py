@@ -7,7 +7,9 @@ from django.db import transaction
 from django.utils import timezone
 
 from accounts.actions import add_key
+from accounts.models import Tightening
 from ledger.keyfiles import signing_key
+from stateward._codec import JsonObject
 from stateward._engine.decide import Context, Governor
 from stateward._record.signatures import GOVERNOR
 
@@ -24,5 +26,9 @@ def governor_of(tenant: str) -> Governor:
     return governor
 
 
+def _tightenings(tenant: str, workflow: str) -> dict[str, JsonObject]:
+    return dict(Tightening.objects.filter(tenant__id=tenant, workflow=workflow).values_list("gate", "rules"))
+
+
 def context_now(governor: Governor) -> Context:
-    return Context(timezone.now(), os.urandom, governor)
+    return Context(timezone.now(), os.urandom, governor, _tightenings)

@@ -35,7 +35,7 @@ def state_panel(state: SessionState) -> dict[str, Any]:
     for name, spec in state.manifest.slots.items():
         cell = state.cells.get(name)
         slots.append(SlotView(name, spec.kind, cell, names[cell.source] if cell else ""))
-    budget = state.manifest.budget
+    budget = state.budget
     budgets = [
         Spending("Steps", state.steps, budget.steps),
         Spending("Model calls", state.turns, budget.turns),

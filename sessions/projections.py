@@ -20,6 +20,14 @@ from stateward._engine.state import SessionState, Status
 def reason_for_waiting(state: SessionState) -> str:
     if state.status == Status.RUNNING or state.ended:
         return ""
+    if state.taken_over:
+        return "A person on the staff has taken over the chat."
+    if state.status == Status.PAUSED:
+        return (
+            "It will be cancelled once its effect has an outcome."
+            if state.cancelled_by
+            else "Staff paused it."
+        )
     branches = state.branches.values()
     if halt := next((branch.halt for branch in branches if branch.halt), None):
         return visible(halt.reason)

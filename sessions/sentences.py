@@ -6,7 +6,7 @@ from typing import NamedTuple
 from stateward._codec import JsonObject, loads_stored
 from stateward._engine.kinds import Kind
 from stateward._record.events import Header
-from stateward._record.signatures import APPROVE, GOVERNOR
+from stateward._record.signatures import APPROVE, EDIT, GOVERNOR, SEND_BACK
 
 
 class Told(NamedTuple):
@@ -66,8 +66,9 @@ def _opened(told: Told) -> str:
 def _signed(told: Told) -> str:
     if told.header.actor == GOVERNOR:
         return f"{told.who} approved, since the policy asks for no person here."
-    approved = told.header.signature and told.header.signature.verdict == APPROVE
-    return _because(f"{told.who} {'approved' if approved else 'rejected'}", told.body["reason"])
+    done = {APPROVE: "approved", SEND_BACK: "sent it back", EDIT: "edited it"}
+    verdict = done.get(told.header.signature.verdict if told.header.signature else "", "rejected")
+    return _because(f"{told.who} {verdict}", told.body["reason"] or told.body["message"])
 
 
 def _previewed(told: Told) -> str:
@@ -91,6 +92,15 @@ def _refreshed(told: Told) -> str:
     return f"{told.who} fetched {told.body['fact']} again."
 
 
+def _raised(told: Told) -> str:
+    limits = (f"{name} to {limit:,}" for name, limit in told.body["budget"].items())
+    return f"{told.who} raised the budget for {_listed(limits)}."
+
+
+def _widened(told: Told) -> str:
+    return f"Nobody had signed, so the gate went to {_listed(told.body['roles'])} as well."
+
+
 def _resumed(told: Told) -> str:
     return _because(f"{told.who} retried the session", told.body["reason"])
 
@@ -103,6 +113,16 @@ WORDINGS: dict[Kind, Wording] = {
     Kind.INPUT_RECEIVED: Wording("plain", "{who} sent the Input {slots}."),
     Kind.FACT_VOUCHED: Wording("fact", "{who} vouched for {slots}."),
     Kind.ROUTE_TAKEN: Wording("plain", _routed),
+    Kind.SESSION_PAUSED: Wording("waiting", "{who} paused the session."),
+    Kind.SESSION_UNPAUSED: Wording("plain", "{who} let the session go on. {message}"),
+    Kind.STAFF_TOOK_OVER: Wording("waiting", "{who} took over the chat."),
+    Kind.STAFF_SAID: Wording("plain", "{who} wrote to the customer."),
+    Kind.STAFF_NOTED: Wording("plain", "{who} left a note: {text}"),
+    Kind.INPUT_CORRECTED: Wording("plain", "{who} corrected {slots}: {reason}"),
+    Kind.BUDGET_RAISED: Wording("plain", _raised),
+    Kind.CANCEL_SIGNED: Wording("signed", "{who} signed to cancel the session: {reason}"),
+    Kind.GATE_REMINDED: Wording("waiting", "The reviewers were reminded."),
+    Kind.GATE_WIDENED: Wording("waiting", _widened),
     Kind.FACT_AGED: Wording("waiting", _aged),
     Kind.FACT_REFRESHED: Wording("fact", _refreshed),
     Kind.BRANCHES_FORKED: Wording("plain", "{node} started its branches: {branches}."),

@@ -6,7 +6,7 @@ Everything that a workflow needs is here. `stateward.testing` runs one in memory
 from stateward._artifacts import Artifact
 from stateward._authoring.customers import CustomerSession, Identity, Intent, Preview
 from stateward._authoring.nodes import Agent, Gate, Handoff, Parallel, Require, Route, Step, Verify
-from stateward._authoring.policy import Budget, Policy
+from stateward._authoring.policy import Budget, Policy, Tier
 from stateward._authoring.slots import Decision, Fact, Input, Keyed, Log, Proposal, Slot, State, rules
 from stateward._authoring.tools import EffectKey, Tool, each, read, tool
 from stateward._authoring.workflow import Workflow
@@ -53,6 +53,7 @@ __all__ = [
     "Slot",
     "State",
     "Step",
+    "Tier",
     "Tool",
     "ToolCall",
     "Verify",

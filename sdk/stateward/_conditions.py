@@ -134,6 +134,14 @@ class Condition:
         except (_Unknown, BadValue, ArithmeticError, LookupError, TypeError, ValueError):
             return None
 
+    def number(self, names: Mapping[str, Json]) -> Decimal | int | None:
+        """For an expression that gives an amount. None where it cannot be worked out."""
+        try:
+            found: Decimal | int = plain(_number(_evaluate(self._tree, names)))
+        except (_Unknown, BadValue, ArithmeticError, LookupError, TypeError, ValueError):
+            return None
+        return found
+
 
 @lru_cache(maxsize=4096)
 def condition(source: str) -> Condition:

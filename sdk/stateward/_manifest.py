@@ -71,6 +71,13 @@ class SlotSpec(_Spec):
         return [] if self.shape == "log" else {} if self.shape == "keyed" else None
 
 
+class TierSpec(_Spec):
+    over: Decimal = Field(ge=0)
+    roles: tuple[str, ...] = Field(min_length=1)
+    quorum: int = Field(default=1, ge=1, le=20)
+    passkey: bool = False
+
+
 class PolicySpec(_Spec):
     roles: tuple[str, ...] = Field(min_length=1)
     expires_seconds: int = Field(gt=0, le=366 * 86_400)
@@ -78,6 +85,15 @@ class PolicySpec(_Spec):
     unless: str | None = None
     plan: bool = False
     confirm: bool = False
+    amount: str | None = None
+    currency: str = Field(default="", max_length=10)
+    tiers: tuple[TierSpec, ...] = ()
+    passkey: bool = False
+    batch: bool = False
+    editable: bool = True
+    remind_seconds: int | None = Field(default=None, gt=0, le=366 * 86_400)
+    widen_seconds: int | None = Field(default=None, gt=0, le=366 * 86_400)
+    widen_to: tuple[str, ...] = ()
 
 
 class ToolSpec(_Spec):

@@ -173,7 +173,11 @@ class _Checks:
             raise WorkflowError(f"{where}: {error}") from None
 
     def check_policy(self, where: str, policy: PolicySpec, **names: JsonObject) -> None:
-        for role in policy.roles:
+        for role in (
+            *policy.roles,
+            *policy.widen_to,
+            *(role for tier in policy.tiers for role in tier.roles),
+        ):
             refuse_if(
                 not NAME.fullmatch(role), f"{where} names the role {role!r}, which is not a usable name."
             )
@@ -181,8 +185,21 @@ class _Checks:
             (policy.plan or policy.confirm) and not where.startswith("tool"),
             f"{where} has a policy with plan or confirm, which only a tool's gate can have.",
         )
-        if policy.unless is not None:
-            self.check_condition(where, policy.unless, **names)
+        refuse_if(
+            policy.tiers and not policy.amount and "preview" not in names,
+            f'{where} has tiers, so its policy needs amount="..." or its tool a preview.',
+        )
+        refuse_if(
+            bool(policy.widen_to) != bool(policy.widen_seconds),
+            f"{where} needs escalate_to and escalate_after together.",
+        )
+        refuse_if(
+            max(policy.remind_seconds or 0, policy.widen_seconds or 0) >= policy.expires_seconds,
+            f"{where} would expire before its reminder or its escalation. Give it a longer expires.",
+        )
+        for source in (policy.unless, policy.amount):
+            if source is not None:
+                self.check_condition(where, source, **names)
 
     def check_preview(self, where: str, tool: ToolSpec, name: str) -> None:
         preview = self.manifest.tools.get(name)

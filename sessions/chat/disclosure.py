@@ -14,6 +14,7 @@ _STATUSES: dict[Status | None, str] = {
     Status.WAITING_FOR_INPUT: "your_turn",
     Status.WAITING_FOR_APPROVAL: "being_reviewed",
     Status.ESCALATED: "with_a_person",
+    Status.PAUSED: "with_a_person",
 }
 
 

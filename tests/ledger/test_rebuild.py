@@ -2,6 +2,7 @@ from django.apps import apps
 from django.core.management import call_command
 
 from accounts.actions import revoke_key, revoke_token, set_roles
+from accounts.roster import record
 from examples.airline import airline
 from examples.closure import closure
 from examples.refund import refund
@@ -89,6 +90,10 @@ def live_a_little(cast):
     set_roles(cast.support.member, ["support", "auditor"])
     revoke_key(cast.support.stored_key)
     revoke_token(cast.token)
+    record(cast.tenant.id, "limit.set", {"member": cast.support.member.actor, "limit": 500})
+    record(
+        cast.tenant.id, "policy.tightened", {"workflow": "refund", "gate": "review", "rules": {"quorum": 2}}
+    )
 
 
 def test_every_projection_is_rebuilt_equal(cast):

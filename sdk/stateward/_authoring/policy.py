@@ -9,6 +9,16 @@ from stateward._codec import JsonObject, whole_seconds
 
 
 @dataclass(frozen=True, kw_only=True)
+class Tier:
+    """For an amount above `over`, these take the place of the policy's own, and `unless` does not apply."""
+
+    over: Decimal | int
+    role: str | Sequence[str]
+    quorum: int = 1
+    passkey: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Policy:
     """`quorum` people who hold `role` (or any of several roles) must approve within `expires`.
 
@@ -23,6 +33,18 @@ class Policy:
     """On a tool: calls that follow each other in one reply, under this policy, share one Decision."""
     confirm: bool = False
     """On a tool: the customer confirms first. With `unless="True"`, that is enough."""
+    amount: str | None = None
+    """An expression for the money at stake. Without it, the previews' amounts are added up."""
+    currency: str = ""
+    tiers: Sequence[Tier] = ()
+    passkey: bool = False
+    batch: bool = False
+    """Whether it may be approved together with other gates, by one signature."""
+    editable: bool = True
+    remind_after: timedelta | None = None
+    escalate_after: timedelta | None = None
+    escalate_to: str | Sequence[str] = ()
+    """Roles that may sign as well, once it has waited for `escalate_after`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,16 +73,36 @@ class Budget:
     """How long an agent waits for the customer before the session ends as cancelled."""
 
 
+def _roles(given: str | Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
+def _seconds(duration: timedelta | None) -> int | None:
+    return None if duration is None else whole_seconds(duration)
+
+
 def compile_policy(policy: Policy | None) -> JsonObject | None:
     if policy is None:
         return None
     return {
-        "roles": [policy.role] if isinstance(policy.role, str) else list(policy.role),
+        "roles": _roles(policy.role),
         "expires_seconds": whole_seconds(policy.expires),
         "quorum": policy.quorum,
         "unless": policy.unless,
         "plan": policy.plan,
         "confirm": policy.confirm,
+        "amount": policy.amount,
+        "currency": policy.currency,
+        "tiers": [
+            {"over": t.over, "roles": _roles(t.role), "quorum": t.quorum, "passkey": t.passkey}
+            for t in policy.tiers
+        ],
+        "passkey": policy.passkey,
+        "batch": policy.batch,
+        "editable": policy.editable,
+        "remind_seconds": _seconds(policy.remind_after),
+        "widen_seconds": _seconds(policy.escalate_after),
+        "widen_to": _roles(policy.escalate_to),
     }
 
 
@@ -69,5 +111,5 @@ def compile_budget(budget: Budget) -> JsonObject:
     step_time, idle = fields.pop("step_time"), fields.pop("idle")
     return fields | {
         "step_seconds": whole_seconds(step_time),
-        "idle_seconds": None if idle is None else whole_seconds(idle),
+        "idle_seconds": _seconds(idle),
     }

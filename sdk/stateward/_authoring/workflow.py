@@ -11,9 +11,10 @@ from stateward._authoring.policy import Budget, Policy, compile_budget, compile_
 from stateward._authoring.slots import State, value_to_store
 from stateward._authoring.tools import Tool, arguments_to_store, compile_tool
 from stateward._codec import Json, JsonObject, check_size, loads_stored, plain
+from stateward._engine.state import OpenGate
 from stateward._errors import BadValue, WorkflowError
 from stateward._loop.models import Model
-from stateward._manifest import HANDOFF_PREFIX, MESSAGE_SLOT, PROPOSE, Manifest
+from stateward._manifest import HANDOFF_PREFIX, MESSAGE_SLOT, PROPOSE, GateSpec, Manifest
 from stateward._manifest_checks import check_manifest
 from stateward._references import Vault, conceal
 from stateward._schemas import to_plain
@@ -131,3 +132,19 @@ def model_arguments(workflow: Workflow, node: str, name: str, arguments: JsonObj
         return arguments | values_to_store(workflow, declared, None)
     handoff = workflow._handoffs.get((node, name))
     return dict(to_plain(handoff._typed, arguments, name)) if handoff and handoff._typed else arguments
+
+
+def edit_to_store(workflow: Workflow, gate: OpenGate, edit: Json) -> Json:
+    """Validate a reviewer's edit as the model's own values were: a Gate's value, or each call's arguments."""
+    node = workflow._manifest.nodes.get(gate.node)
+    if isinstance(node, GateSpec):
+        return values_to_store(workflow, {node.proposal: edit}, None)[node.proposal]
+    if gate.kind != "call" or not isinstance(edit, list) or len(edit) != len(gate.calls):
+        raise BadValue("An edit gives the arguments of each call, in order.")
+    if not all(isinstance(arguments, dict) for arguments in edit):
+        raise BadValue("A call's arguments must be an object.")
+    tools = [workflow._tools[call["tool"]] for call in gate.calls]
+    return [
+        arguments_to_store(tool, conceal(args, None, "The edit"))
+        for tool, args in zip(tools, edit, strict=True)
+    ]

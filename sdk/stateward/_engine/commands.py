@@ -1,6 +1,6 @@
 """What can be asked of a session. `decide` answers each with events, or with a refusal."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal, NamedTuple
@@ -134,16 +134,33 @@ class Tick:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sign:
+class Signed:
     """The caller vouches that `signer` holds `public_key` and `roles` at position `roster`."""
 
-    gate: str
     ballot: Ballot
     signature: str
     signer: str
     public_key: str
     roles: Collection[str]
     roster: int
+    batch: tuple[str, ...] = ()
+    """Where one signature covers several gates: all of their ballots' digests, in order."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sign(Signed):
+    gate: str
+    limit: Decimal | int | None = None
+    """The most that this signer may approve."""
+    edited: Json = None
+    """The ballot's edit, validated with the workflow's own types."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cancel(Signed):
+    """Its ballot approves the statement `cancellation_digest(session)`, with a random salt of the signer's."""
+
+    salt: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,6 +192,44 @@ class Resume:
     reason: str = ""
 
 
+@dataclass(frozen=True, kw_only=True)
+class LeaveNote:
+    actor: str
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pause:
+    actor: str
+    take_over: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unpause:
+    actor: str
+    message: str = ""
+    """For the agent, which then answers at once."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SayAsStaff:
+    actor: str
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorrectInput:
+    actor: str
+    inputs: JsonObject
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class RaiseBudget:
+    actor: str
+    budget: Mapping[str, int | Decimal]
+
+
 Command = (
     Provide
     | AskModel
@@ -191,4 +246,11 @@ Command = (
     | Confirm
     | Settle
     | Resume
+    | Cancel
+    | LeaveNote
+    | Pause
+    | Unpause
+    | SayAsStaff
+    | CorrectInput
+    | RaiseBudget
 )

@@ -8,7 +8,7 @@ from stateward._record.events import Event
 
 
 class Utterance(NamedTuple):
-    speaker: Literal["customer", "agent"]
+    speaker: Literal["customer", "agent", "staff"]
     text: str
 
 
@@ -22,4 +22,6 @@ def utterance_in(event: Event) -> Utterance | None:
             return Utterance("agent", body["text"])
         case Kind.AGENT_FINISHED if body.get("said"):
             return Utterance("agent", body["said"])
+        case Kind.STAFF_SAID:
+            return Utterance("staff", body["text"])
     return None

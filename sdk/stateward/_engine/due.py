@@ -7,12 +7,14 @@ from stateward._engine.queries import gate_for
 from stateward._engine.state import Branch, SessionState, Status
 from stateward._manifest import JOIN
 
-Need = Literal["person", "approval", "input", "tool", "model", "join", "nothing"]
+Need = Literal["person", "approval", "input", "tool", "model", "join", "release", "nothing"]
 
 
 def need(state: SessionState, branch: Branch) -> Need:
     if branch.halt:
         return "person"
+    if state.held and not branch.reservation and not (branch.calls and branch.calls[0].intent is not None):
+        return "release"
     if branch.refresh:
         return "tool"
     if branch.children is not None or branch.node == JOIN:
@@ -32,7 +34,7 @@ def need(state: SessionState, branch: Branch) -> Need:
 
 def idle_deadline(state: SessionState, branch: Branch) -> datetime | None:
     seconds = state.manifest.budget.idle_seconds
-    if branch.halt or not (seconds and branch.listening_since):
+    if branch.halt or state.held or not (seconds and branch.listening_since):
         return None
     return branch.listening_since + timedelta(seconds=seconds)
 
@@ -47,7 +49,8 @@ def due(state: SessionState) -> dict[str, datetime]:
     times |= {name: when for name, branch in state.branches.items() if (when := idle_deadline(state, branch))}
     for gate in state.gates.values():
         if not gate.approved:
-            times[gate.branch] = min(gate.expires, times.get(gate.branch, gate.expires))
+            moments = (gate.expires, gate.remind_at, gate.widen_at, times.get(gate.branch))
+            times[gate.branch] = min(filter(None, moments))
     return times
 
 
@@ -55,8 +58,10 @@ def derived_status(state: SessionState) -> Status:
     if state.ended and state.status:
         return state.status
     needs = {need(state, branch) for branch in state.branches.values()}
-    if "person" in needs:
+    if "person" in needs and not state.taken_over:
         return Status.ESCALATED
+    if state.held:
+        return Status.PAUSED
     if needs & {"tool", "model", "nothing"} or needs == {"join"}:
         return Status.RUNNING
     return Status.WAITING_FOR_APPROVAL if "approval" in needs else Status.WAITING_FOR_INPUT

@@ -56,7 +56,8 @@ def denial(state: SessionState, call: Call, now: datetime) -> str | None:
 
 
 def as_signed(state: SessionState, call: Call) -> JsonObject:
-    entry = {"tool": call.name, "args": exact_arguments(state, call), "position": call.position}
+    entry: JsonObject = {"tool": call.name, "args": exact_arguments(state, call), "position": call.position}
+    entry |= {"edited_by": call.edited_by} if call.edited_by else {}
     return entry if call.preview is None else entry | {"preview": call.preview}
 
 

@@ -12,7 +12,7 @@ from typing import Literal, Self, TypeVar
 
 from stateward._codec import Json, JsonObject
 from stateward._errors import RuleViolation
-from stateward._manifest import ENDINGS, Manifest, PolicySpec
+from stateward._manifest import ENDINGS, BudgetSpec, Manifest, PolicySpec
 
 MAIN = "main"
 ENGINE = "engine"
@@ -26,6 +26,7 @@ class Status(StrEnum):
     RUNNING = "running"
     WAITING_FOR_INPUT = "waiting_for_input"
     WAITING_FOR_APPROVAL = "waiting_for_approval"
+    PAUSED = "paused"
     ESCALATED = "escalated"
     COMPLETED = "completed"
     REJECTED = "rejected"
@@ -51,6 +52,7 @@ class Call:
     intent: JsonObject | None = None
     """The exact arguments, once the intent is committed and any Decision is spent."""
     in_flight: bool = False
+    edited_by: str = ""
     refusal: Halt | None = None
     """Why it will be refused when its turn comes."""
     preview: JsonObject | None = None
@@ -179,6 +181,10 @@ class OpenGate:
     signers: tuple[str, ...] = ()
     approved: bool = False
     confirmed: bool = False
+    price: JsonObject = field(default_factory=dict)
+    tightened: JsonObject = field(default_factory=dict)
+    remind_at: datetime | None = None
+    widen_at: datetime | None = None
     messages: tuple[Turn, ...] = ()
     """What the customer said that no model has answered. A signer must acknowledge it."""
 
@@ -223,6 +229,10 @@ class SessionState:
     unanswered: tuple[Turn, ...] = ()
     heard: int = 0
     acknowledged: int = 1
+    paused_by: str = ""
+    taken_over: bool = False
+    cancelled_by: str = ""
+    raised: JsonObject = field(default_factory=dict)
     visited: tuple[str, ...] = ()
     handoffs: tuple[dict[str, str], ...] = ()
     rejected: dict[str, tuple[JsonObject, ...]] = field(default_factory=dict)
@@ -231,6 +241,19 @@ class SessionState:
     @property
     def ended(self) -> bool:
         return self.status in ENDINGS
+
+    @property
+    def held(self) -> bool:
+        """Staff have stopped it. What has begun may finish, and nothing new starts."""
+        return bool(self.paused_by or self.cancelled_by)
+
+    @property
+    def has_open_intent(self) -> bool:
+        return any(branch.calls and branch.calls[0].intent is not None for branch in self.branches.values())
+
+    @property
+    def budget(self) -> BudgetSpec:
+        return self.manifest.budget.model_copy(update=self.raised) if self.raised else self.manifest.budget
 
     def copy(self) -> Self:
         twin = _shallow(self)

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
-from stateward._codec import JsonObject, as_text, dumps, write_time
+from stateward._codec import JsonObject, as_text, dumps, plain, write_time
 from stateward._engine.plans import as_signed, plan_of, preview_due
+from stateward._engine.policies import effective_policy, price_of
 from stateward._engine.queries import exact_arguments, required_slots, slots_in
 from stateward._engine.state import Branch, Call, SessionState
 from stateward._errors import RuleViolation
@@ -78,11 +79,20 @@ def _request(
     calls: list[JsonObject],
     evidence: list[str],
 ) -> Request:
-    return Request(kind, policy, calls, list(dict.fromkeys([*evidence, *slots_in(state, policy.unless)])))
+    return Request(
+        kind,
+        policy,
+        calls,
+        list(dict.fromkeys([*evidence, *slots_in(state, policy.unless), *slots_in(state, policy.amount)])),
+    )
 
 
-def build_statement(state: SessionState, branch: Branch, gate: str, salt: str, now: datetime) -> JsonObject:
+def build_statement(
+    state: SessionState, branch: Branch, gate: str, salt: str, now: datetime, tightened: JsonObject
+) -> JsonObject:
     request = request_of(state, branch)
+    price = price_of(state, request.policy, request.calls)
+    policy = effective_policy(request.policy, price.get("amount"), tightened)
     return {
         "v": 1,
         "salt": salt,
@@ -95,7 +105,9 @@ def build_statement(state: SessionState, branch: Branch, gate: str, salt: str, n
         "asked_by": state.started_by,
         "calls": request.calls,
         "evidence": [_citation(state, slot) for slot in request.evidence],
-        "policy": request.policy.model_dump(mode="json", exclude_defaults=True),
+        "policy": plain(policy.model_dump(exclude_defaults=True)),
+        **price,
+        **({"tightened": tightened} if tightened else {}),
         "expires": write_time(now + timedelta(seconds=request.policy.expires_seconds)),
     }
 

@@ -11,7 +11,7 @@ _CLIPS = (16_000, 8_000, 4_000, 2_000, 1_000, 500, 250)
 
 
 def fitting_prompt(state: SessionState, branch: Branch, agent: AgentSpec, *, structured: bool) -> Prompt:
-    cap, cuts = state.manifest.budget.prompt_tokens, _possible_cuts(state, branch, agent)
+    cap, cuts = state.budget.prompt_tokens, _possible_cuts(state, branch, agent)
     shapes = [Shape(structured, cut) for cut in cuts] + [Shape(structured, cuts[-1], clip) for clip in _CLIPS]
     if (whole := build_prompt(state, branch, agent, shapes[0])).tokens <= cap:
         return whole

@@ -14,6 +14,8 @@ KEY_ADDED = "key.added"
 KEY_REVOKED = "key.revoked"
 TOKEN_ISSUED = "token.issued"
 TOKEN_REVOKED = "token.revoked"
+LIMIT_SET = "limit.set"
+POLICY_TIGHTENED = "policy.tightened"
 EXPORT_MADE = "export.made"
 
 

@@ -15,6 +15,10 @@ from stateward._errors import RuleViolation
 GOVERNOR = "governor"
 APPROVE = "approve"
 REJECT = "reject"
+SEND_BACK = "send_back"
+EDIT = "edit"
+VERDICTS = (APPROVE, REJECT, SEND_BACK, EDIT)
+PASSKEY_PREFIX = "webauthn."
 
 PublicKey = ed25519.Ed25519PublicKey | ec.EllipticCurvePublicKey
 
@@ -32,6 +36,10 @@ class Signature:
     digests: tuple[str, ...]
     value: str
 
+    @property
+    def by_passkey(self) -> bool:
+        return self.value.startswith(PASSKEY_PREFIX)
+
 
 def _digest(domain: str, *lines: object) -> str:
     return sha256("\n".join([f"stateward/{domain}/1", *map(str, lines)]).encode()).hexdigest()
@@ -46,9 +54,10 @@ def ending_digest(session: str, head: str, outcome: str) -> str:
     return _digest("ending", session, head, outcome)
 
 
-def note_digest(salt: str, seen: int = 0, reason: str = "", message: str = "") -> str:
+def note_digest(salt: str, seen: int = 0, reason: str = "", message: str = "", edit: str = "") -> str:
     """The signer's own words, salted so that they cannot be guessed from a header."""
-    return _digest("note", salt, seen, *(sha256(text.encode()).hexdigest() for text in (reason, message)))
+    texts = (reason, message, edit) if edit else (reason, message)
+    return _digest("note", salt, seen, *(sha256(text.encode()).hexdigest() for text in texts))
 
 
 def ballot_digest(statement: str, verdict: str, signer: str, note: str) -> str:

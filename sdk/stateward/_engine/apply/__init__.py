@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from stateward._codec import JsonObject
-from stateward._engine.apply import agents, branches, calls, facts, gates, routing, session, verdicts
+from stateward._engine.apply import agents, branches, calls, facts, gates, routing, session, staff, verdicts
 from stateward._engine.apply.slot_rules import check_invariants
 from stateward._engine.due import derived_status
 from stateward._engine.kinds import Kind
@@ -19,6 +19,7 @@ from stateward._record.signatures import GOVERNOR
 
 _Handler = Callable[[SessionState, Header, JsonObject], None]
 _CALLERS = ("member", "token")
+_STAFF = ("member",)
 _SIGNERS = ("member", GOVERNOR)
 
 # For each kind: how it is folded, and which sorts of actor may be its author.
@@ -30,6 +31,16 @@ _RULES: dict[str, tuple[_Handler, tuple[str, ...]]] = {
     Kind.SESSION_ESCALATED: (session.escalated, (ENGINE,)),
     Kind.SESSION_RESUMED: (session.resumed, _CALLERS),
     Kind.SESSION_ENDED: (session.ended, (ENGINE, GOVERNOR)),
+    Kind.SESSION_PAUSED: (staff.paused, _STAFF),
+    Kind.SESSION_UNPAUSED: (staff.unpaused, _STAFF),
+    Kind.STAFF_TOOK_OVER: (staff.taken_over, _STAFF),
+    Kind.STAFF_SAID: (staff.said, _STAFF),
+    Kind.STAFF_NOTED: (staff.noted, _STAFF),
+    Kind.INPUT_CORRECTED: (staff.corrected, _STAFF),
+    Kind.BUDGET_RAISED: (staff.budget_raised, _STAFF),
+    Kind.CANCEL_SIGNED: (staff.cancel_signed, _STAFF),
+    Kind.GATE_REMINDED: (gates.reminded, (ENGINE,)),
+    Kind.GATE_WIDENED: (gates.widened, (ENGINE,)),
     Kind.FACT_AGED: (facts.aged, (ENGINE,)),
     Kind.FACT_REFRESHED: (facts.refreshed, ("tool",)),
     Kind.BRANCHES_FORKED: (branches.forked, (ENGINE,)),
@@ -51,7 +62,7 @@ _RULES: dict[str, tuple[_Handler, tuple[str, ...]]] = {
     Kind.TOOL_RETURNED: (calls.tool_returned, ("tool",)),
     Kind.TOOL_REFUSED: (calls.tool_refused, ("tool",)),
     Kind.ATTEMPT_FAILED: (calls.attempt_failed, (ENGINE,)),
-    Kind.EFFECT_SETTLED: (calls.effect_settled, ("token",)),
+    Kind.EFFECT_SETTLED: (calls.effect_settled, _CALLERS),
     Kind.EFFECT_LATE: (calls.effect_late, ("tool",)),
     Kind.GATE_OPENED: (gates.opened, (ENGINE,)),
     Kind.GATE_SIGNED: (verdicts.signed, _SIGNERS),
@@ -78,7 +89,7 @@ def fold(state: SessionState, header: Header, body: JsonObject) -> SessionState:
             "format", f"{header.kind!r} is not a kind of event. Upgrade Stateward to read it."
         )
     handler, authors = _RULES[header.kind]
-    if state.ended and header.kind != Kind.EFFECT_LATE:
+    if state.ended and header.kind not in (Kind.EFFECT_LATE, Kind.STAFF_NOTED):
         raise RuleViolation("ended", f"The session has ended ({state.status}), and an ending is final.")
     require(
         (state.seq == 0) == (header.kind == Kind.SESSION_STARTED), "order", "A session starts once, first."

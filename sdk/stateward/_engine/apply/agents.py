@@ -14,7 +14,7 @@ from stateward._record.events import Header
 
 def overspend(state: SessionState, branch: Branch, tokens: int, money: Decimal) -> tuple[str, str] | None:
     """Which budget one more model call would break, and how."""
-    budget, turns = state.manifest.budget, state.meter(branch).turns
+    budget, turns = state.budget, state.meter(branch).turns
     if turns >= budget.turns:
         return "turns", f"The model was called {turns} times since a person last spoke or signed."
     if state.tokens + tokens > budget.tokens:

@@ -76,6 +76,7 @@ def effect_started(state: SessionState, header: Header, body: JsonObject) -> Non
     require(body["key"] == effect_key(state, branch, call), "effect_key", "The effect has the wrong key.")
     require(same(body["args"], exact_arguments(state, call)), "arguments", "The arguments were changed.")
     if call.intent is None:
+        require(not state.held, "paused", "The session is paused.")
         require(not missing_reads(state, tool), "missing", "The tool reads a slot that is empty.")
         require(
             not branch.refresh and not aged_facts(state, branch, header.at),
@@ -204,8 +205,21 @@ def effect_settled(state: SessionState, header: Header, body: JsonObject) -> Non
     forget_previews(branch)
     match body["outcome"]:
         case "happened":
-            _succeed(state, header, branch, tool, body["value"])
+            # A person's word that it happened is not a Fact, so the slot stays as it was.
+            vouched = header.actor.startswith("token:")
+            _succeed(
+                state,
+                header,
+                branch,
+                tool if vouched else tool.model_copy(update={"writes": None}),
+                body["value"],
+            )
         case "retry":
+            require(
+                not state.cancelled_by,
+                "cancelling",
+                "The session is being cancelled, so nothing is tried again.",
+            )
             update_call(branch, replace(call, in_flight=False))
         case "abandon":
             _nothing_happened(state, branch, "It did not happen, and will not be tried again.")

@@ -1,7 +1,7 @@
 """Folding a gate: its statement, and the spending or lapsing of its Decision."""
 
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from stateward._codec import JsonObject, loads_stored, same
 from stateward._engine.apply.moves import (
@@ -15,7 +15,7 @@ from stateward._engine.queries import gate_for, gate_writing, outdated_evidence
 from stateward._engine.state import Branch, Call, Halt, OpenGate, SessionState
 from stateward._engine.statements import build_statement, request_of
 from stateward._errors import RuleViolation, require
-from stateward._manifest import GateSpec
+from stateward._manifest import GateSpec, PolicySpec
 from stateward._record.events import Header
 from stateward._record.signatures import (
     statement_digest,
@@ -29,11 +29,14 @@ def opened(state: SessionState, header: Header, body: JsonObject) -> None:
         statement_digest(body["statement"]) == header.statement, "statement", "The statement was changed."
     )
     statement = loads_stored(body["statement"].encode())
-    truthful = build_statement(state, branch, header.gate, statement["salt"], header.at)
+    truthful = build_statement(
+        state, branch, header.gate, statement["salt"], header.at, statement.get("tightened", {})
+    )
     require(same(statement, truthful), "statement", "The statement is not what the session asks for.")
     request = request_of(state, branch)
     denied = request.kind == "call" and any(denial(state, call, header.at) for call in plan_of(state, branch))
     require(not denied, "denied", "The tool's own conditions deny this call.")
+    policy = PolicySpec.model_validate(statement["policy"])
     unread = max(state.heard, state.acknowledged)
     state.gates[header.gate] = OpenGate(
         id=header.gate,
@@ -42,7 +45,11 @@ def opened(state: SessionState, header: Header, body: JsonObject) -> None:
         node=branch.node,
         statement=header.statement,
         salt=statement["salt"],
-        policy=request.policy,
+        policy=policy,
+        price={name: statement[name] for name in ("amount", "currency") if name in statement},
+        tightened=statement.get("tightened", {}),
+        remind_at=header.at + timedelta(seconds=policy.remind_seconds) if policy.remind_seconds else None,
+        widen_at=header.at + timedelta(seconds=policy.widen_seconds) if policy.widen_seconds else None,
         expires=datetime.fromisoformat(statement["expires"]),
         calls=tuple(request.calls),
         cited={slot: state.changed(slot) for slot in request.evidence},
@@ -109,6 +116,21 @@ def expired(state: SessionState, header: Header, body: JsonObject) -> None:
     # A halt would shut out the result of a plan's call that has begun. The rest gets a new gate after it.
     if awaited and not (branch.calls and branch.calls[0].intent is not None):
         branch.halt = Halt("expired", "Nobody signed before the gate expired.")
+
+
+def reminded(state: SessionState, header: Header, body: JsonObject) -> None:
+    gate = open_gate(state, header.gate)
+    require(gate.remind_at and header.at >= gate.remind_at, "not_expired", "No reminder is due.")
+    state.gates[gate.id] = replace(gate, remind_at=None)
+
+
+def widened(state: SessionState, header: Header, body: JsonObject) -> None:
+    gate = open_gate(state, header.gate)
+    require(gate.widen_at and header.at >= gate.widen_at, "not_expired", "It has not waited for that long.")
+    roles = tuple(dict.fromkeys(gate.policy.roles + gate.policy.widen_to))
+    state.gates[gate.id] = replace(
+        gate, widen_at=None, policy=gate.policy.model_copy(update={"roles": roles})
+    )
 
 
 def way_back(state: SessionState, decision: str) -> str | None:

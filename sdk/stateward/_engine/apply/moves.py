@@ -129,7 +129,7 @@ def admit(state: SessionState, branch: Branch) -> None:
     changes = map(state.changed, visible_slots(state, branch.node))
     newest = max((*changes, *(output.seq for output in branch.outputs[-1:])), default=0)
     meter = state.meter(branch)
-    if meter.steps >= state.manifest.budget.steps:
+    if meter.steps >= state.budget.steps:
         branch.barred = "steps"
     elif meter.last_seen.get(branch.node) == newest:
         branch.barred = "cycle"
@@ -168,7 +168,7 @@ def end_call(state: SessionState, branch: Branch, text: str, *, ok: bool) -> Non
         branch.faults = 0
     # A result belongs right after its call, ahead of anything that the customer has said since.
     at = len(branch.scratch)
-    while at and branch.scratch[at - 1].role == "customer":
+    while at and branch.scratch[at - 1].role in ("customer", "notice"):
         at -= 1
     result = Turn(state.seq, "result", text, position=call.position, ok=ok)
     branch.scratch = (*branch.scratch[:at], result, *branch.scratch[at:])

@@ -12,7 +12,7 @@ from stateward._engine.freshness import aged_facts
 from stateward._engine.queries import holds
 from stateward._engine.state import LONG_AGO, MAIN, OUTCOME_UNKNOWN, Branch, Halt, SessionState, Status, Turn
 from stateward._errors import RuleViolation, require
-from stateward._manifest import ENDINGS, MESSAGE_SLOT, RouteSpec
+from stateward._manifest import ENDINGS, MESSAGE_SLOT, Ending, RouteSpec
 from stateward._record.events import Header
 from stateward._record.signatures import APPROVE, GOVERNOR, ending_digest, note_digest
 
@@ -95,7 +95,7 @@ def resumed(state: SessionState, header: Header, body: JsonObject) -> None:
             admit(state, branch)
 
 
-def ended(state: SessionState, header: Header, body: JsonObject) -> None:
+def _check_ending(state: SessionState, header: Header, body: JsonObject) -> None:
     branch = working_branch(state, header)
     outcome = body["outcome"]
     require(
@@ -113,5 +113,15 @@ def ended(state: SessionState, header: Header, body: JsonObject) -> None:
         require(
             check_ballot(header, note_digest("")).verdict == APPROVE, "no_decision", "It was not approved."
         )
+
+
+def ended(state: SessionState, header: Header, body: JsonObject) -> None:
+    outcome = body["outcome"]
+    if state.cancelled_by:
+        require(outcome == Ending.CANCELLED, "no_decision", "What was signed is a cancellation.")
+        require(not state.has_open_intent, "effect_open", "Cancelling waits for the effects that have begun.")
+    else:
+        _check_ending(state, header, body)
+    state.paused_by, state.taken_over = "", False
     state.status = Status(outcome)
     state.branches, state.gates, state.unanswered, state.last_seen = {}, {}, (), {}

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from stateward._engine import commands
-from stateward._engine.decide import agents, calls, gates, session
+from stateward._engine.decide import agents, calls, gates, session, staff
 from stateward._engine.decide.advance import advance
 from stateward._engine.decide.draft import Change, Context, Draft, Governor
 from stateward._engine.state import SessionState
@@ -32,6 +32,13 @@ _HANDLERS: dict[type, Callable[[Draft, Any], None]] = {
     commands.RecordPage: calls.record_page,
     commands.TakeFallback: calls.take_fallback,
     commands.Confirm: gates.confirm,
+    commands.LeaveNote: staff.note,
+    commands.Pause: staff.pause,
+    commands.Unpause: staff.unpause,
+    commands.SayAsStaff: staff.say,
+    commands.CorrectInput: staff.correct,
+    commands.RaiseBudget: staff.raise_budget,
+    commands.Cancel: staff.cancel,
     commands.Sign: gates.sign,
 }
 

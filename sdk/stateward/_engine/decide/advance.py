@@ -11,7 +11,7 @@ from stateward._engine.freshness import aged_facts
 from stateward._engine.kinds import Kind
 from stateward._engine.queries import events_behind, gate_for, slots_in
 from stateward._engine.state import Branch
-from stateward._manifest import JOIN, AgentSpec, GateSpec, ParallelSpec, RouteSpec, StepSpec
+from stateward._manifest import JOIN, AgentSpec, Ending, GateSpec, ParallelSpec, RouteSpec, StepSpec
 
 
 def advance(draft: Draft) -> None:
@@ -19,7 +19,10 @@ def advance(draft: Draft) -> None:
     while True:
         emitted = len(draft.events)
         gates.review_open_gates(draft)
-        for name in list(draft.state.branches):
+        state = draft.state
+        if state.cancelled_by and not state.ended and not state.has_open_intent:
+            draft.emit(Kind.SESSION_ENDED, {"outcome": Ending.CANCELLED.value})
+        for name in [] if state.held else list(state.branches):
             branch = draft.state.branches.get(name)
             if branch and may_drop(draft.state, branch):
                 branches.drop(draft, branch)
@@ -33,7 +36,7 @@ def _advance_branch(draft: Draft, branch: Branch) -> None:
     state = draft.state
     node = state.manifest.nodes.get(branch.node)
     if branch.barred == "steps":
-        steps = state.manifest.budget.steps
+        steps = state.budget.steps
         draft.escalate(
             branch, "steps", f"The budget of {steps} steps was spent before {branch.node} could run."
         )

@@ -29,6 +29,7 @@ def ask_model(draft: Draft, command: AskModel) -> None:
     branch = state.branch(command.branch)
     agent = _agent_at(state, branch)
     require(not _outdated(state, agent, command.as_of), "stale", "The prompt was built from an older state.")
+    require(not state.held, "stale", "The session is paused.")
     if unmet_requirement(state, branch, draft.now) or aged_facts(state, branch, draft.now):
         return  # time alone has changed the answer, and `advance` acts on that
     if broken := overspend(state, branch, command.tokens, command.money):
@@ -65,7 +66,7 @@ def record_reply(draft: Draft, command: RecordReply) -> None:
     dropped = _outdated(draft.state, agent, command.asked) or unmet_requirement(
         draft.state, branch, draft.now
     )
-    kind = Kind.MODEL_DISCARDED if dropped else Kind.MODEL_REPLIED
+    kind = Kind.MODEL_DISCARDED if dropped or draft.state.held else Kind.MODEL_REPLIED
     draft.emit(kind, body, branch, actor=f"agent:{branch.node}", read=(command.asked,))
 
 

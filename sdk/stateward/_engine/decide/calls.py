@@ -207,12 +207,13 @@ def settle(draft: Draft, command: Settle) -> None:
         raise RuleViolation("not_unknown", "No effect with this key has an unknown outcome.")
     call = branch.calls[0]
     happened = command.outcome == "happened"
-    slots = _check_result(state, call, state.manifest.tools[call.name], command.value) if happened else ()
+    vouched = happened and command.actor.startswith("token:")
+    slots = _check_result(state, call, state.manifest.tools[call.name], command.value) if vouched else ()
     body = {
         "tool": call.name,
         "key": command.key,
         "outcome": command.outcome,
-        "value": command.value if happened else None,
+        "value": command.value if vouched else "A person confirms that it took effect." if happened else None,
         "reason": text_within(command.reason, limits.REASON_CHARACTERS, "The reason"),
     }
     draft.emit(Kind.EFFECT_SETTLED, body, branch, actor=command.actor, slots=slots)

@@ -1,14 +1,16 @@
 """The events of one command, each checked by `apply`'s rules as it is added."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any, NamedTuple
 from uuid import UUID
 
 from stateward._codec import JsonObject, shorten
 from stateward._engine.apply import fold, link
 from stateward._engine.kinds import Kind
+from stateward._engine.policies import combined, gate_names
 from stateward._engine.state import ENGINE, Branch, SessionState
 from stateward._record.events import SALT_BYTES, Event, Header, seal
 from stateward._record.signatures import APPROVE, GOVERNOR, Signature, SigningKey, ballot_digest
@@ -30,6 +32,8 @@ class Context(NamedTuple):
     now: datetime
     random: Callable[[int], bytes]
     governor: Governor
+    tightenings: Callable[[str, str], Mapping[str, JsonObject]] = lambda tenant, workflow: {}
+    """What admins have tightened, by gate name. It is asked only when a gate is open or opening."""
 
 
 class Change(NamedTuple):
@@ -70,6 +74,13 @@ class Draft:
         self.emit(
             Kind.SESSION_ESCALATED, {"node": branch.node, "code": code, "reason": shorten(reason)}, branch
         )
+
+    @cached_property
+    def _tightenings(self) -> Mapping[str, JsonObject]:
+        return self.context.tightenings(self.state.tenant, self.state.manifest.name)
+
+    def tightened(self, kind: str, node: str, calls: Iterable[JsonObject]) -> JsonObject:
+        return combined(self._tightenings.get(name, {}) for name in gate_names(kind, node, calls))
 
     def new_id(self) -> str:
         return str(UUID(bytes=self.context.random(16), version=4))

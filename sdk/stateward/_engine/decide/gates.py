@@ -1,20 +1,23 @@
 """Opening gates, taking signatures, retiring gates that no longer hold, and ending a session."""
 
-from stateward._codec import dumps
+from stateward import _limits as limits
+from stateward._codec import Json, JsonObject, dumps
 from stateward._engine.apply import gates as rules
-from stateward._engine.apply.verdicts import needs_no_person
-from stateward._engine.commands import Confirm, Sign
+from stateward._engine.apply.verdicts import needs_no_person, verdicts_for
+from stateward._engine.commands import Confirm, Sign, Signed
 from stateward._engine.decide.draft import Draft
 from stateward._engine.kinds import Kind
 from stateward._engine.plans import why_calls_lapsed
+from stateward._engine.policies import combined
 from stateward._engine.queries import gate_writing, outdated_evidence, unmet_requirement
 from stateward._engine.state import Branch, OpenGate
-from stateward._engine.statements import build_statement
-from stateward._errors import BadValue
+from stateward._engine.statements import build_statement, request_of
+from stateward._errors import BadValue, require
 from stateward._manifest import GateSpec
 from stateward._record.ballots import Ballot
 from stateward._record.signatures import (
     APPROVE,
+    EDIT,
     GOVERNOR,
     REJECT,
     Signature,
@@ -28,7 +31,9 @@ from stateward._record.signatures import (
 
 def open_gate(draft: Draft, branch: Branch) -> None:
     gate_id, salt = draft.new_id(), draft.context.random(16).hex()
-    statement = build_statement(draft.state, branch, gate_id, salt, draft.now)
+    request = request_of(draft.state, branch)
+    tightened = draft.tightened(request.kind, branch.node, request.calls)
+    statement = build_statement(draft.state, branch, gate_id, salt, draft.now, tightened)
     text = dumps(statement).decode()
     read = tuple(sorted({citation["seq"] for citation in statement["evidence"] if "seq" in citation}))
     try:
@@ -81,31 +86,62 @@ def confirm(draft: Draft, command: Confirm) -> None:
         _approve_if_no_person_is_needed(draft, gate.id)
 
 
-def sign(draft: Draft, command: Sign) -> None:
-    gate = rules.open_gate(draft.state, command.gate)
+def signature_of(command: Signed, statement: str, salt: str, roles: tuple[str, ...]) -> Signature:
     ballot = command.ballot
-    signature = Signature(
+    require(
+        len(command.batch) <= limits.GATES_SIGNED_AT_ONCE,
+        "too_large",
+        f"One signature may cover {limits.GATES_SIGNED_AT_ONCE} gates at most.",
+    )
+    return Signature(
         key=key_id(command.public_key),
-        role=next((role for role in gate.policy.roles if role in command.roles), ""),
+        role=next((role for role in roles if role in command.roles), ""),
         roster=command.roster,
         verdict=ballot.verdict,
-        note=ballot.note(gate.salt),
-        digests=ballot.digests(gate.statement, gate.salt, command.signer),
+        note=ballot.note(salt),
+        digests=command.batch or ballot.digests(statement, salt, command.signer),
         value=command.signature,
     )
-    _record_signature(draft, gate, command.signer, signature, ballot)
+
+
+def sign(draft: Draft, command: Sign) -> None:
+    gate = rules.open_gate(draft.state, command.gate)
+    require(
+        not _was_tightened(draft, gate),
+        "superseded",
+        "An admin has changed this gate's policy since it opened.",
+    )
+    signature = signature_of(command, gate.statement, gate.salt, gate.policy.roles)
+    more: JsonObject = {} if command.limit is None else {"limit": command.limit}
+    if command.ballot.verdict == EDIT and EDIT in verdicts_for(draft.state, gate):
+        _check_edit(draft, gate, command.edited)
+        more |= {"edited": command.edited}
+    more |= {"edit": command.ballot.edit} if command.ballot.edit else {}
+    _record_signature(draft, gate, command.signer, signature, command.ballot, **more)
     check_signature(command.public_key, signature.digests, signature.value)
 
 
+def _check_edit(draft: Draft, gate: OpenGate, edited: Json) -> None:
+    manifest = draft.state.manifest
+    if isinstance(node := manifest.nodes[gate.node], GateSpec):
+        manifest.slots[node.proposal].checker.check(edited, node.proposal)
+        return
+    if not isinstance(edited, list) or len(edited) != len(gate.calls):
+        raise BadValue("An edit gives the arguments of each call, in order.")
+    for call, arguments in zip(gate.calls, edited, strict=True):
+        manifest.tools[call["tool"]].checker.check(arguments, call["tool"])
+
+
 def _record_signature(
-    draft: Draft, gate: OpenGate, signer: str, signature: Signature, ballot: Ballot
+    draft: Draft, gate: OpenGate, signer: str, signature: Signature, ballot: Ballot, **more: Json
 ) -> None:
-    node = draft.state.manifest.nodes.get(gate.node)
-    decisive = signer == GOVERNOR or len(gate.signers) + 1 >= gate.policy.quorum
-    slots = (node.writes,) if isinstance(node, GateSpec) and decisive and signature.verdict == APPROVE else ()
+    slots: tuple[str, ...] = ()
+    if isinstance(node := draft.state.manifest.nodes.get(gate.node), GateSpec):
+        decisive = signer == GOVERNOR or len(gate.signers) + 1 >= gate.policy.quorum
+        slots = {APPROVE: (node.writes,) * decisive, EDIT: (node.proposal,)}.get(signature.verdict, ())
     draft.emit(
         Kind.GATE_SIGNED,
-        {"reason": ballot.reason, "message": ballot.message, "seen": ballot.seen},
+        {"reason": ballot.reason, "message": ballot.message, "seen": ballot.seen, **more},
         draft.state.branches[gate.branch],
         actor=signer,
         gate=gate.id,
@@ -113,6 +149,11 @@ def _record_signature(
         signature=signature,
         slots=slots,
     )
+
+
+def _was_tightened(draft: Draft, gate: OpenGate) -> bool:
+    """A policy that was loosened again leaves the gate as strict as it was."""
+    return combined([gate.tightened, draft.tightened(gate.kind, gate.node, gate.calls)]) != gate.tightened
 
 
 def review_open_gates(draft: Draft) -> None:
@@ -132,10 +173,21 @@ def review_open_gates(draft: Draft) -> None:
             and (draft.state.unheard or draft.now >= gate.expires)
         ):
             supersede(draft, gate, "The customer did not confirm this, so it did not run.", withdrawn=True)
+        elif _was_tightened(draft, gate):
+            supersede(draft, gate, "An admin tightened its policy.")
         elif draft.now >= gate.expires and gate.approved:
             supersede(draft, gate, "The Decision expired before it was used.")
         elif draft.now >= gate.expires:
             draft.emit(Kind.GATE_EXPIRED, {}, draft.state.branches[gate.branch], gate=gate.id)
+        elif not gate.approved and gate.widen_at and draft.now >= gate.widen_at:
+            draft.emit(
+                Kind.GATE_WIDENED,
+                {"roles": list(gate.policy.widen_to)},
+                draft.state.branches[gate.branch],
+                gate=gate.id,
+            )
+        elif not gate.approved and gate.remind_at and draft.now >= gate.remind_at:
+            draft.emit(Kind.GATE_REMINDED, {}, draft.state.branches[gate.branch], gate=gate.id)
 
 
 def supersede(draft: Draft, gate: OpenGate, reason: str, *, withdrawn: bool = False) -> None:

@@ -56,7 +56,7 @@ def _request(command: Provide) -> JsonObject:
 
 
 def _inputs(state: SessionState, command: Provide) -> JsonObject:
-    _check_values(state, command.inputs, "input")
+    check_values(state, command.inputs, "input")
     if MESSAGE_SLOT in command.inputs:
         message = text_within(command.inputs[MESSAGE_SLOT], limits.MESSAGE_CHARACTERS, "The message")
         if not message.strip():
@@ -66,12 +66,12 @@ def _inputs(state: SessionState, command: Provide) -> JsonObject:
 
 def _vouch(draft: Draft, command: Provide, more: JsonObject) -> None:
     if command.facts:
-        _check_values(draft.state, command.facts, "fact")
+        check_values(draft.state, command.facts, "fact")
         body = {"facts": command.facts} | more
         draft.emit(Kind.FACT_VOUCHED, body, actor=command.actor, slots=tuple(command.facts))
 
 
-def _check_values(state: SessionState, values: JsonObject, kind: SlotKind) -> None:
+def check_values(state: SessionState, values: JsonObject, kind: SlotKind) -> None:
     for slot, value in values.items():
         check_kind(state, slot, kind)
         state.manifest.slots[slot].checker.check(value, slot)

@@ -1,0 +1,103 @@
+"""Folding what staff do when they step into a session."""
+
+from decimal import Decimal
+
+from stateward._codec import JsonObject
+from stateward._engine.apply.moves import forget_previews, person_acted, write
+from stateward._engine.apply.verdicts import check_ballot
+from stateward._engine.state import SessionState, Turn
+from stateward._errors import require
+from stateward._manifest import MESSAGE_SLOT, Ending
+from stateward._record.events import Header
+from stateward._record.signatures import APPROVE, ending_digest, note_digest
+
+RAISABLE = ("steps", "turns", "tokens", "money", "prompt_tokens")
+_ROLES_THAT_CANCEL = ("supervisor", "support", "admin")
+
+
+def noted(state: SessionState, header: Header, body: JsonObject) -> None:
+    """For colleagues. No model and no customer sees it."""
+
+
+def paused(state: SessionState, header: Header, body: JsonObject) -> None:
+    require(not state.paused_by, "paused", "The session is already paused.")
+    state.paused_by = header.actor
+
+
+def taken_over(state: SessionState, header: Header, body: JsonObject) -> None:
+    require(MESSAGE_SLOT in state.manifest.slots, "no_customer", "This session has no chat to take over.")
+    state.paused_by, state.taken_over = header.actor, True
+
+
+def unpaused(state: SessionState, header: Header, body: JsonObject) -> None:
+    require(state.paused_by, "not_paused", "The session is not paused.")
+    state.paused_by, state.taken_over = "", False
+    person_acted(state)
+    for branch in state.branches.values():
+        forget_previews(branch)
+        if branch.listening_since:
+            branch.listening_since = header.at
+    if body["message"]:
+        _tell_agent(
+            state, f"A person on the staff hands the chat back to you: {body['message']}", answered=False
+        )
+
+
+def said(state: SessionState, header: Header, body: JsonObject) -> None:
+    mine = state.taken_over and state.paused_by == header.actor
+    require(mine, "not_taken_over", "Take over the chat before you write to the customer.")
+    # A gate that opens later must still put the customer's words before its reviewer, so `unanswered` stays.
+    _tell_agent(state, f"A person on the staff told the customer: {body['text']}", answered=True)
+
+
+def _tell_agent(state: SessionState, text: str, *, answered: bool) -> None:
+    for branch in state.branches.values():
+        if (agent := state.manifest.agent(branch.node)) and agent.chats:
+            branch.scratch = (*branch.scratch, Turn(state.seq, "notice", text))
+            waits = answered and not branch.calls and not branch.reservation
+            branch.listening_since = state.at if waits else None
+
+
+def corrected(state: SessionState, header: Header, body: JsonObject) -> None:
+    require(MESSAGE_SLOT not in body["inputs"], "slot_kind", "What the customer said cannot be corrected.")
+    for slot, value in body["inputs"].items():
+        write(state, header, slot, value, "input")
+    person_acted(state)
+
+
+def budget_raised(state: SessionState, header: Header, body: JsonObject) -> None:
+    for name, limit in body["budget"].items():
+        old = getattr(state.budget, name) if name in RAISABLE else None
+        require(old is not None, "bad_value", f"There is no budget {name[:40]!r} to raise.")
+        require(limit > old, "bad_value", f"The budget for {name} is already {old}. It can only be raised.")
+        state.raised = state.raised | {name: Decimal(limit) if name == "money" else limit}
+
+
+def cancellation_digest(session: str) -> str:
+    """It names no point in the history, since the session may move on while a person signs."""
+    return ending_digest(session, "", Ending.CANCELLED.value)
+
+
+def roles_that_cancel(state: SessionState) -> tuple[str, ...]:
+    return state.manifest.ending.roles if state.manifest.ending else _ROLES_THAT_CANCEL
+
+
+def cancel_signed(state: SessionState, header: Header, body: JsonObject) -> None:
+    require(not state.cancelled_by, "cancelling", "The session is already being cancelled.")
+    require(
+        header.statement == cancellation_digest(state.id), "bad_signature", "It is over another statement."
+    )
+    signature = check_ballot(header, note_digest(body["salt"], 0, body["reason"]))
+    roles, policy = roles_that_cancel(state), state.manifest.ending
+    require(
+        signature.verdict == APPROVE and body["reason"].strip(), "reason_needed", "Cancelling needs a reason."
+    )
+    require(signature.role in roles, "role", f"Cancelling this needs the role {' or '.join(roles)}.")
+    if policy:
+        require(
+            policy.quorum == 1,
+            "role",
+            "This workflow's ending needs several signatures, so one cannot cancel it.",
+        )
+        require(signature.by_passkey or not policy.passkey, "passkey_needed", "This ending needs a passkey.")
+    state.cancelled_by = header.actor

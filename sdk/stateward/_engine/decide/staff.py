@@ -1,0 +1,57 @@
+"""Stepping in: notes, pausing, taking over the chat, correcting, raising a budget, and cancelling."""
+
+from stateward import _limits as limits
+from stateward._codec import text_within
+from stateward._engine import commands
+from stateward._engine.apply.staff import cancellation_digest, roles_that_cancel
+from stateward._engine.decide.draft import Draft
+from stateward._engine.decide.gates import signature_of
+from stateward._engine.decide.session import check_values
+from stateward._engine.kinds import Kind
+from stateward._errors import BadValue
+from stateward._record.signatures import check_signature
+
+
+def _words(text: str, where: str, limit: int = limits.REASON_CHARACTERS) -> str:
+    if not text_within(text, limit, where).strip():
+        raise BadValue(f"{where} is empty.")
+    return text
+
+
+def note(draft: Draft, command: commands.LeaveNote) -> None:
+    draft.emit(Kind.STAFF_NOTED, {"text": _words(command.text, "The note")}, actor=command.actor)
+
+
+def pause(draft: Draft, command: commands.Pause) -> None:
+    draft.emit(Kind.STAFF_TOOK_OVER if command.take_over else Kind.SESSION_PAUSED, {}, actor=command.actor)
+
+
+def unpause(draft: Draft, command: commands.Unpause) -> None:
+    message = text_within(command.message, limits.REASON_CHARACTERS, "The message").strip()
+    draft.emit(Kind.SESSION_UNPAUSED, {"message": message}, actor=command.actor)
+
+
+def say(draft: Draft, command: commands.SayAsStaff) -> None:
+    text = _words(command.text, "The message", limits.MESSAGE_CHARACTERS)
+    draft.emit(Kind.STAFF_SAID, {"text": text}, actor=command.actor)
+
+
+def correct(draft: Draft, command: commands.CorrectInput) -> None:
+    check_values(draft.state, command.inputs, "input")
+    body = {"inputs": command.inputs, "reason": _words(command.reason, "The reason")}
+    draft.emit(Kind.INPUT_CORRECTED, body, actor=command.actor, slots=tuple(command.inputs))
+
+
+def raise_budget(draft: Draft, command: commands.RaiseBudget) -> None:
+    for name, limit in command.budget.items():
+        if name != "money" and not isinstance(limit, int):
+            raise BadValue(f"The budget for {name[:40]} must be a whole number.")
+    draft.emit(Kind.BUDGET_RAISED, {"budget": dict(command.budget)}, actor=command.actor)
+
+
+def cancel(draft: Draft, command: commands.Cancel) -> None:
+    statement, salt = cancellation_digest(draft.state.id), text_within(command.salt, 64, "The salt")
+    signature = signature_of(command, statement, salt, roles_that_cancel(draft.state))
+    body = {"reason": command.ballot.reason, "salt": salt}
+    draft.emit(Kind.CANCEL_SIGNED, body, actor=command.signer, statement=statement, signature=signature)
+    check_signature(command.public_key, signature.digests, signature.value)
