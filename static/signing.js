@@ -1,6 +1,7 @@
 // Makes the same bytes as stateward/_record/signatures.py, and signs them.
 
-import { base64 } from "./device-key.js";
+import { base64, deviceKey } from "./device-key.js";
+import { signWithPasskey } from "./passkeys.js";
 
 const utf8 = new TextEncoder();
 
@@ -13,10 +14,35 @@ function digest(domain, ...lines) {
   return sha256([`stateward/${domain}/1`, ...lines].join("\n"));
 }
 
+async function noteDigest(salt, { seen = 0, reason = "", message = "", edit = "" }) {
+  const texts = edit ? [reason, message, edit] : [reason, message];
+  return digest("note", salt, seen, ...(await Promise.all(texts.map(sha256))));
+}
+
 // `statement` is hashed as the text that it is: parsing and writing it again would change its numbers.
-export async function signBallot(privateKey, signer, statement, { verdict, reason, message, seen }) {
-  const note = await digest("note", JSON.parse(statement).salt, seen, await sha256(reason), await sha256(message));
-  const ballot = await digest("ballot", await digest("statement", statement), verdict, signer, note);
-  const signed = utf8.encode(`stateward/sign/1\n${ballot}`);
-  return base64(await crypto.subtle.sign({ name: "ECDSA", hash: "SHA-256" }, privateKey, signed));
+export async function ballotDigest(signer, statement, ballot) {
+  const note = await noteDigest(JSON.parse(statement).salt, ballot);
+  return digest("ballot", await digest("statement", statement), ballot.verdict, signer, note);
+}
+
+export async function cancellationBallot(signer, sessionId, salt, reason) {
+  const ending = await digest("ending", sessionId, "", "cancelled");
+  return digest("ballot", ending, "approve", signer, await noteDigest(salt, { reason }));
+}
+
+const signedBytes = (digests) => utf8.encode(["stateward/sign/1", ...digests].join("\n"));
+
+async function signWith(privateKey, digests) {
+  return base64(await crypto.subtle.sign({ name: "ECDSA", hash: "SHA-256" }, privateKey, signedBytes(digests)));
+}
+
+// Gives {key, signature}. A Refusal with the code "no_passkey" should be shown with a link to /keys/mine/.
+export async function signDigests(digests, { passkey = false } = {}) {
+  if (passkey) return signWithPasskey(signedBytes(digests));
+  const key = await deviceKey();
+  return { key: key.id, signature: await signWith(key.privateKey, digests) };
+}
+
+export async function signBallot(privateKey, signer, statement, ballot) {
+  return signWith(privateKey, [await ballotDigest(signer, statement, ballot)]);
 }
