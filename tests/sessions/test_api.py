@@ -215,3 +215,20 @@ def test_settling_writes_a_fact_only_for_a_token_that_may_vouch(cast, unknown):
     assert refusal(cast.api_with("settle").post(f"sessions/{session.pk}/settle", body)) == (403, "scope")
     assert refusal(cast.api.post(f"sessions/{session.pk}/settle", body | {"result": 5})) == (422, "bad_value")
     assert state_of(session).status == "escalated"
+
+
+def test_messages_sent_at_once_are_all_kept_and_heard_in_the_ledgers_order(cast):
+    session = cast.start(refund, message="Hello")
+
+    def post(number):
+        Api(cast.api.secret).post(
+            f"sessions/{session.pk}/inputs", {"inputs": {"message": f"Message {number}"}}
+        )
+        connection.close()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(post, range(4)))
+    events = cast.api.get(f"sessions/{session.pk}/events").data["items"]
+    stored = [event["body"]["inputs"]["message"] for event in events[-4:]]
+    assert sorted(stored) == [f"Message {number}" for number in range(4)]
+    assert [turn.text for turn in state_of(session).branches["main"].scratch[-4:]] == stored
