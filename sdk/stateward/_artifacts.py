@@ -110,6 +110,20 @@ def measured_copy(source: IO[bytes], most_bytes: int = limits.ARTIFACT_BYTES) ->
     return copy, digest.hexdigest(), size
 
 
+def replaced_copy(source: IO[bytes], old: bytes, new: bytes) -> IO[bytes]:
+    """Works in pieces, and stops one piece past the largest artifact."""
+    copy, held = SpooledTemporaryFile(_CHUNK_BYTES), b""  # noqa: SIM115
+    with source:
+        while copy.tell() <= limits.ARTIFACT_BYTES and (chunk := source.read(_CHUNK_BYTES)):
+            *before, rest = (held + chunk).split(old)
+            cut = max(len(rest) - len(old) + 1, 0)  # `old` may go on in the next piece
+            copy.write(new.join([*before, rest[:cut]]))
+            held = rest[cut:]
+    copy.write(held)
+    copy.seek(0)
+    return copy
+
+
 def checked_copy(source: IO[bytes], digest: str, size: int) -> IO[bytes]:
     copy, found, _ = measured_copy(source, size)
     if found != digest:

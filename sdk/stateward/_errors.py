@@ -28,6 +28,10 @@ class Refused(Exception):
     """Raised by a tool to say that nothing happened. No Fact is written, and the model is told why."""
 
 
+class NotSent(Exception):
+    """A tool could not reach its server. Nothing happened, so even a `once` call may be tried again."""
+
+
 def require(condition: object, code: str, reason: str) -> None:
     if not condition:
         raise RuleViolation(code, reason)

@@ -111,7 +111,7 @@ class _Checks:
         for name, slot in self.manifest.slots.items():
             self.check_rules(f"slot {name!r}", name, slot)
             refuse_if(
-                slot.kind != "fact" and name in self.manifest.artifact_slots,
+                slot.kind not in ("fact", "decision") and name in self.manifest.artifact_slots,
                 f"slot {name!r} holds an Artifact, which only a tool can make. Make it a Fact.",
             )
             refuse_if(

@@ -81,20 +81,22 @@ def _check_writers(manifest: Manifest, where: str, regions: list[set[str]]) -> N
     writers = Counter(slot for region in regions for slot in _written(manifest, region))
     for name, count in sorted(writers.items()):
         slot = manifest.slots[name]
+        refuse_if(
+            count > 1 and slot.kind == "decision",
+            f"several branches of {where} write or spend the Decision {name!r}, which is used once. "
+            "Gate the tool itself, with gate=.",
+        )
         # A slot with rules is safe to race for: the loser is refused, and nothing is overwritten unseen.
         refuse_if(
             count > 1 and slot.shape == "single" and not slot.transitions and not slot.rises,
             f"several branches of {where} write {name!r}, and would overwrite each other. "
-            + (
-                "Gate the tool itself, with gate=."
-                if slot.kind == "decision"
-                else "Make it a Log[...] or Keyed[...]."
-            ),
+            "Make it a Log[...] or Keyed[...].",
         )
 
 
 def _written(manifest: Manifest, region: set[str]) -> set[str]:
-    written = {tool.writes for tool in _tools(manifest, region).values() if tool.writes}
+    tools = _tools(manifest, region).values()
+    written = {slot for tool in tools for slot in (tool.writes, manifest.decision_spent_by(tool)) if slot}
     for node in (manifest.nodes[name] for name in region):
         if isinstance(node, AgentSpec | GateSpec):
             written |= {node.writes} if isinstance(node, GateSpec) else set(node.writes)

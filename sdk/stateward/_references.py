@@ -1,6 +1,6 @@
 """Secrets and artifacts never enter the ledger. In a value, each is replaced by a reference into a vault."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Protocol
 
 from pydantic import SecretStr
@@ -64,8 +64,11 @@ def artifacts_in(value: Json) -> Iterator[JsonObject]:
             yield from artifacts_in(item)
 
 
-def conceal(value: Json, vault: Vault | None, where: str) -> Json:
-    """For every value that comes from outside. Without a vault, it may hold no secret and no artifact."""
+def conceal(value: Json, vault: Vault | None, where: str, hide: Sequence[str] = ()) -> Json:
+    """For every value that comes from outside. Without a vault, it may hold no secret and no artifact.
+
+    The secrets in `hide` are masked in each artifact's bytes, which models and reviewers can read.
+    """
 
     def swap(item: Json) -> Json:
         if not isinstance(item, dict | SecretStr | Artifact):
@@ -75,7 +78,7 @@ def conceal(value: Json, vault: Vault | None, where: str) -> Json:
                 f"{where} may not hold a secret, or the key {REFERENCE!r} or {artifacts.REFERENCE!r}."
             )
         if isinstance(item, Artifact):
-            return _store_artifact(item, vault, where)
+            return _store_artifact(item, vault, where, hide)
         secret = item.get_secret_value()
         if len(secret) > LONGEST_SECRET or printable(secret) != secret:
             raise BadValue(f"A secret in {where} is not text of {LONGEST_SECRET:,} characters or fewer.")
@@ -84,9 +87,15 @@ def conceal(value: Json, vault: Vault | None, where: str) -> Json:
     return _replaced(value, swap)
 
 
-def _store_artifact(artifact: Artifact, vault: Vault, where: str) -> JsonObject:
+def _store_artifact(artifact: Artifact, vault: Vault, where: str, hide: Sequence[str]) -> JsonObject:
     try:
-        copy, digest, size = artifacts.measured_copy(artifact.open())
+        source = artifact.open()
+        for secret in filter(None, hide):
+            if not artifact.commit:
+                source = artifacts.replaced_copy(source, secret.encode(), MASK.encode())
+            elif secret in artifact.read_text():
+                raise BadValue(f"A commit in {where} holds a secret, and Git's copy cannot be masked.")
+        copy, digest, size = artifacts.measured_copy(source)
     except OSError as error:
         raise BadValue(f"An artifact in {where} cannot be read: {error.strerror}.") from None
     with copy:
@@ -137,6 +146,10 @@ class Disclosure:
         self._vault = vault
         self._secrets: list[str] = []
 
+    @property
+    def given(self) -> Sequence[str]:
+        return self._secrets
+
     def reveal(self, value: Json) -> Json:
         def swap(item: Json) -> Json:
             if is_artifact(item):
@@ -157,12 +170,15 @@ class Disclosure:
         return artifact
 
     def scrub(self, value: Json) -> Json:
-        def swap(item: Json) -> Json:
-            for secret in filter(None, self._secrets) if isinstance(item, str) else ():
-                item = item.replace(secret, MASK)
-            return item
-
-        return _replaced(value, swap) if self._secrets else value
+        if not self._secrets or is_reference(value) or is_artifact(value):
+            return value
+        if isinstance(value, dict):
+            return {self.scrub(key): self.scrub(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.scrub(item) for item in value]
+        for secret in filter(None, self._secrets) if isinstance(value, str) else ():
+            value = value.replace(secret, MASK)
+        return value
 
 
 def schema_has_secret(schema: Json) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, ClassVar, Generic, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import PydanticUserError, TypeAdapter
 
@@ -57,6 +57,9 @@ class Slot(Generic[T]):
         try:
             self._written: TypeAdapter[Any] = TypeAdapter(dict[str, item] if container is Keyed else item)  # type: ignore[valid-type]
             self._whole = TypeAdapter(list[item]) if container is Log else self._written  # type: ignore[valid-type]
+            # One branch's item is validated as a list of one, which must not meet the list's own min_length.
+            bare = get_args(value_type)[0] if container is Annotated else None
+            self._some: TypeAdapter[Any] = TypeAdapter(bare) if get_origin(bare) is list else self._whole
             schema = schema_of(TypeAdapter(item), f"slot {name!r}")
         except PydanticUserError as error:
             raise WorkflowError(f"The type of slot {name!r} has no JSON form: {error.message}") from None
@@ -137,6 +140,11 @@ def slot_name(slot: object) -> str:
 
 def value_to_store(slot: Slot[Any], value: object) -> Json:
     return to_plain(slot._written, value, slot.name)
+
+
+def item_to_use(slot: Slot[Any], item: Json) -> Any:
+    [typed] = to_typed(slot._some, [item], slot.name)
+    return typed
 
 
 def value_to_use(slot: Slot[T], value: Json) -> T:

@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, create_m
 from pydantic.fields import FieldInfo
 
 from stateward._authoring.policy import Policy, compile_policy
-from stateward._authoring.slots import Fact, Keyed, Log, Slot, slot_name, value_to_use
+from stateward._authoring.slots import Fact, Keyed, Log, Slot, item_to_use, slot_name, value_to_use
 from stateward._codec import JsonObject, plain, same
 from stateward._errors import BadValue, WorkflowError
 from stateward._manifest import Effect
@@ -279,7 +279,7 @@ def bind(made: Tool, arguments: JsonObject, key: EffectKey) -> Callable[[], obje
     for name, source in definition.reads.items():
         value = plain(arguments[name])
         if source.one_item:
-            typed[name] = value_to_use(source.slot, [value])[0]
+            typed[name] = item_to_use(source.slot, value)
         else:
             typed[name] = None if value is None and source.optional else value_to_use(source.slot, value)
     if definition.effect != "none" and not same(plain(typed, made.name), arguments):

@@ -108,14 +108,20 @@ def values_to_store(workflow: Workflow, values: Mapping[str, object], vault: Vau
 
 
 def result_to_store(
-    workflow: Workflow, tool: str, result: object, vault: Vault, *, preview: bool = False
+    workflow: Workflow,
+    tool: str,
+    result: object,
+    vault: Vault,
+    *,
+    preview: bool = False,
+    hide: Sequence[str] = (),
 ) -> Json:
     slot, where = workflow._manifest.tools[tool].writes, f"The result of {tool}"
     if preview:
         value = to_plain(_PREVIEW, result, where)
     else:
         value = value_to_store(workflow._slots[slot], result) if slot else plain(result, where)
-    value = conceal(value, vault, where)
+    value = conceal(value, vault, where, hide)
     if slot or preview:
         check_size(value, where)
     return value

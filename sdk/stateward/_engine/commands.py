@@ -82,6 +82,8 @@ class RecordPreview(RecordResult):
 class RecordRefresh(RecordResult):
     """An aged Fact, fetched again."""
 
+    fact: str = ""
+
 
 @dataclass(frozen=True)
 class RecordPage:
@@ -110,6 +112,8 @@ class RecordFailure:
     lost: bool = False
     excused: bool = False
     """Its circuit breaker is open, so the fault is not this session's and uses none of its retries."""
+    unsent: bool = False
+    """The tool failed before it sent anything, so its outcome is not in doubt."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from stateward._engine.plans import plan_of
 from stateward._engine.queries import gate_for, required_slots, slots_in, tool_of, visible_slots
 from stateward._engine.state import Branch, SessionState
 from stateward._engine.statements import request_of, slots_behind
-from stateward._manifest import ENDINGS, AgentSpec, GateSpec, RouteSpec
+from stateward._errors import require
+from stateward._manifest import ENDINGS, AgentSpec, GateSpec, ParallelSpec, RouteSpec
 
 # Without this, two Facts that each take longer to fetch than the other lives would be fetched for ever.
 _GRACE_AFTER_FETCHING = timedelta(seconds=1)
@@ -23,6 +24,10 @@ def aged_facts(state: SessionState, branch: Branch, now: datetime) -> list[str]:
     ]
 
 
+def check_fresh(state: SessionState, branch: Branch, now: datetime) -> None:
+    require(not branch.refresh and not aged_facts(state, branch, now), "aged", "A Fact behind it has aged.")
+
+
 def _about_to_use(state: SessionState, branch: Branch) -> list[str]:
     """Nothing while the branch waits: a Fact is fetched when it is needed, not each time that it ages."""
     node = state.manifest.nodes.get(branch.node)
@@ -35,6 +40,8 @@ def _about_to_use(state: SessionState, branch: Branch) -> list[str]:
         return _used_by_next_call(state, branch)
     if isinstance(node, GateSpec) or (branch.node in ENDINGS and state.manifest.ending):
         return request_of(state, branch).evidence
+    if isinstance(node, ParallelSpec):
+        return [node.over] if node.over and branch.children is None else []
     if isinstance(node, AgentSpec):
         return [*node.sees, *required_slots(state, branch.node)]
     return list(visible_slots(state, branch.node)) if isinstance(node, RouteSpec) else []

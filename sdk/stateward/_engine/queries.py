@@ -40,12 +40,18 @@ def tool_of(state: SessionState, branch: Branch, call: Call) -> ToolSpec | None:
     return state.manifest.tools[call.name] if call.name in state.manifest.tools_at(branch.node) else None
 
 
+def chosen_arguments(state: SessionState, name: str, args: JsonObject, item: Json) -> JsonObject:
+    """What tells one call of a tool from another: the model's arguments, and the branch's item."""
+    tool = state.manifest.tools.get(name)
+    return args | {tool.each[0]: item} if tool and tool.each else args
+
+
 def exact_arguments(state: SessionState, call: Call) -> JsonObject:
     if call.intent is not None:
         return call.intent
     tool = state.manifest.tools[call.name]
-    item = {tool.each[0]: call.item} if tool.each else {}
-    return call.args | item | {parameter: state.value(slot) for parameter, slot in tool.reads.items()}
+    chosen = chosen_arguments(state, call.name, call.args, call.item)
+    return chosen | {parameter: state.value(slot) for parameter, slot in tool.reads.items()}
 
 
 def missing_reads(state: SessionState, tool: ToolSpec) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from stateward._engine.commands import RecordFailure
 from stateward._engine.state import Branch
-from stateward._errors import RuleViolation
+from stateward._errors import NotSent, RuleViolation
 from stateward._loop.models import ModelError
 from stateward._loop.store import Store
 
@@ -24,4 +24,5 @@ def record_failure(store: Store, branch: Branch, error: Exception, scrub: Callab
     elif isinstance(error, RuleViolation) and error.code.startswith("artifact_"):
         store.submit(RecordFailure(branch.id, error.reason, final=True))
     else:
-        store.submit(RecordFailure(branch.id, scrub(f"{type(error).__name__}: {error}")))
+        text = scrub(f"{type(error).__name__}: {error}")
+        store.submit(RecordFailure(branch.id, text, unsent=isinstance(error, NotSent)))

@@ -9,6 +9,7 @@ from typing import IO
 from stateward._engine.commands import Command, RecordLateResult
 from stateward._engine.decide import Context, Governor, decide
 from stateward._engine.state import SessionState
+from stateward._errors import require
 from stateward._loop.admission import Admission
 from stateward._loop.store import Clock
 from stateward._record.events import Event
@@ -33,6 +34,7 @@ class MemoryVault:
         return f"memory:{sha256}"
 
     def open_artifact(self, sha256: str) -> IO[bytes]:
+        require(sha256 in self._artifacts, "artifact_lost", f"The artifact {sha256[:12]} is missing.")
         return io.BytesIO(self._artifacts[sha256])
 
 

@@ -1,6 +1,7 @@
 """One tool call: aged Facts, its preview or its intent first, then the call, then what came of it."""
 
 from collections.abc import Callable
+from functools import partial
 
 from stateward import _limits as limits
 from stateward._artifacts import Artifact
@@ -16,7 +17,7 @@ from stateward._loop.admission import Postponed, for_tool
 from stateward._loop.failures import record_failure
 from stateward._loop.store import LeaseLost, Store
 from stateward._manifest import StepSpec
-from stateward._references import Disclosure, conceal
+from stateward._references import Disclosure, artifacts_in, conceal, masked
 
 _Record = Callable[[commands.Place, int, Json, str | None], commands.RecordResult]
 
@@ -27,7 +28,7 @@ def _next_call(state: SessionState, branch: Branch) -> tuple[Call, _Record]:
             raise RuleViolation(
                 "aged", f"{branch.refresh[0]} has aged, and no tool can fetch it. Vouch for it again."
             )
-        return origin, commands.RecordRefresh
+        return origin, partial(commands.RecordRefresh, fact=branch.refresh[0])
     if previewed := preview_due(state, branch):
         return preview_call(state, previewed), commands.RecordPreview
     return branch.calls[0], commands.RecordResult
@@ -71,7 +72,9 @@ def _attempt(
     try:
         if refusal is None:
             preview = record is commands.RecordPreview
-            value = secrets.scrub(result_to_store(workflow, call.name, result, store.vault, preview=preview))
+            value = secrets.scrub(
+                result_to_store(workflow, call.name, result, store.vault, preview=preview, hide=secrets.given)
+            )
             value = value if spec.writes or preview else _spilled(value, store)
     except BadValue as error:
         _refuse_result(store, branch, secrets.scrub(error.reason))
@@ -95,9 +98,10 @@ def _refuse_result(store: Store, branch: Branch, reason: str) -> None:
 
 def _spilled(value: Json, store: Store) -> Json:
     """A large result becomes an artifact, of which the model gets a handle and an excerpt."""
-    text = as_text(value)
-    if len(text) <= limits.RESULT_CHARACTERS_KEPT_INLINE:
+    if len(as_text(value)) <= limits.RESULT_CHARACTERS_KEPT_INLINE:
         return value
-    return conceal(
-        Artifact(text, "text/plain" if isinstance(value, str) else "application/json"), store.vault, "it"
-    )
+    whole = Artifact(as_text(masked(value)), "text/plain" if isinstance(value, str) else "application/json")
+    spilled = conceal(whole, store.vault, "it")
+    # The engine must still see the artifacts inside, or their handles would lead nowhere.
+    inside = [artifact | {"excerpt": ""} for artifact in artifacts_in(value)]
+    return [*inside[: limits.ARTIFACTS_REMEMBERED - 1], spilled] if inside else spilled

@@ -5,7 +5,8 @@ from decimal import Decimal
 from stateward._codec import JsonObject, same
 from stateward._engine.apply.moves import check_kind, end_call, next_call, working_branch, write
 from stateward._engine.due import need
-from stateward._engine.queries import unmet_requirement
+from stateward._engine.freshness import check_fresh
+from stateward._engine.queries import chosen_arguments, unmet_requirement
 from stateward._engine.state import LONG_AGO, Branch, Call, Halt, Reservation, SessionState, Turn
 from stateward._errors import RuleViolation, require
 from stateward._manifest import FINISH, HANDOFF_PREFIX, PROPOSE, AgentSpec
@@ -38,6 +39,7 @@ def model_asked(state: SessionState, header: Header, body: JsonObject) -> None:
     branch = working_branch(state, header)
     require(need(state, branch) == "model" and not branch.reservation, "stale", "No model call is due here.")
     require(not unmet_requirement(state, branch, header.at), "unmet", "A requirement of the agent is unmet.")
+    check_fresh(state, branch, header.at)
     tokens, money = body["tokens"], Decimal(body["money"])
     _check_cost(tokens, money)
     if broken := overspend(state, branch, tokens, money):
@@ -85,7 +87,7 @@ def model_replied(state: SessionState, header: Header, body: JsonObject) -> None
             call["args"],
             call.get("error", ""),
             branch.item,
-            refusal=_repeat(state, call),
+            refusal=_repeat(state, branch, call),
         )
         for index, call in enumerate(asked)
     )
@@ -96,8 +98,9 @@ def model_replied(state: SessionState, header: Header, body: JsonObject) -> None
         branch.listening_since, branch.faults, state.unanswered = header.at, 0, ()
 
 
-def _repeat(state: SessionState, call: JsonObject) -> Halt | None:
-    if any(same(call["args"], rejected) for rejected in state.rejected.get(call["name"], ())):
+def _repeat(state: SessionState, branch: Branch, call: JsonObject) -> Halt | None:
+    chosen = chosen_arguments(state, call["name"], call["args"], branch.item)
+    if any(same(chosen, rejected) for rejected in state.rejected.get(call["name"], ())):
         return Halt("rejected_before", "A reviewer has already rejected this very call. Tell the customer.")
     return None
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 
+from stateward import _limits as limits
 from stateward._codec import Json, JsonObject, as_text, same
 from stateward._engine.apply.agents import charge
 from stateward._engine.apply.gates import refuse_calls, spend
@@ -18,7 +19,7 @@ from stateward._engine.apply.moves import (
     working_branch,
     write,
 )
-from stateward._engine.freshness import aged_facts
+from stateward._engine.freshness import check_fresh
 from stateward._engine.pages import page_wanted
 from stateward._engine.plans import denial, preview_call, preview_due
 from stateward._engine.queries import effect_key, exact_arguments, missing_reads, tool_of
@@ -27,8 +28,6 @@ from stateward._errors import RuleViolation, require
 from stateward._manifest import READ_ARTIFACT, StepSpec, ToolSpec
 from stateward._record.events import Header
 from stateward._references import artifacts_in, masked
-
-_REMEMBERED_ARTIFACTS = 100
 
 
 def _tool_call(state: SessionState, branch: Branch, body: JsonObject) -> tuple[Call, ToolSpec]:
@@ -73,11 +72,7 @@ def effect_started(state: SessionState, header: Header, body: JsonObject) -> Non
     require(same(body["args"], exact_arguments(state, call)), "arguments", "The arguments were changed.")
     if call.intent is None:
         require(not missing_reads(state, tool), "missing", "The tool reads a slot that is empty.")
-        require(
-            not branch.refresh and not aged_facts(state, branch, header.at),
-            "aged",
-            "A Fact behind it has aged.",
-        )
+        check_fresh(state, branch, header.at)
         require(not denial(state, call, header.at), "denied", "The tool's own conditions deny this call.")
     if call.intent is None and (tool.gate or state.manifest.decision_spent_by(tool)):
         spend(state, header, call, body["args"])
@@ -109,7 +104,7 @@ def _succeed(state: SessionState, header: Header, branch: Branch, tool: ToolSpec
         )
         write(state, header, tool.writes, value, "fact", origin=origin)
     if not isinstance(node, StepSpec):
-        branch.artifacts = (*branch.artifacts, *artifacts_in(value))[-_REMEMBERED_ARTIFACTS:]
+        branch.artifacts = (*branch.artifacts, *artifacts_in(value))[-limits.ARTIFACTS_REMEMBERED :]
         end_call(state, branch, as_text(masked(value)), ok=True)
         return
     if node.verifies:
@@ -156,14 +151,17 @@ def attempt_failed(state: SessionState, header: Header, body: JsonObject) -> Non
     call = branch.calls[0] if branch.calls else None
     effect = state.manifest.tools[call.name].effect if call and call.intent is not None else "none"
     out_of_attempts = body.get("final") or branch.failures > state.manifest.budget.retries
-    if call and effect != "none" and (out_of_attempts or (call.in_flight and effect == "once")):
+    # A `once` call is tried again only when no earlier attempt can have landed, so this one settles it.
+    known = effect == "none" or (effect == "once" and body.get("unsent"))
+    if call and not known and (out_of_attempts or (call.in_flight and effect == "once")):
         reason = f"Nobody knows whether {call.name} took effect: {body['error']}"
         branch.halt = Halt(OUTCOME_UNKNOWN, reason)
         return
     if call:
         update_call(branch, replace(call, in_flight=False))
     if out_of_attempts:
-        branch.halt = Halt("failed", f"{call.name if call else branch.node} failed: {body['error']}")
+        what = f"Fetching {branch.refresh[0]} again" if branch.refresh else call.name if call else branch.node
+        branch.halt = Halt("failed", f"{what} failed: {body['error']}")
     else:
         branch.not_before = datetime.fromisoformat(body["retry_at"])
 
@@ -172,7 +170,7 @@ def fallback_taken(state: SessionState, header: Header, body: JsonObject) -> Non
     branch = working_branch(state, header)
     node, call = state.manifest.nodes.get(branch.node), next_call(branch)
     require(
-        isinstance(node, StepSpec) and node.unavailable == body["to"],
+        isinstance(node, StepSpec) and node.unavailable and node.unavailable == body["to"],
         "no_edge",
         "No such fallback is declared.",
     )

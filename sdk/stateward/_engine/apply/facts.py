@@ -28,5 +28,6 @@ def refreshed(state: SessionState, header: Header, body: JsonObject) -> None:
         write(state, header, slot, body["value"], "fact", origin=origin)
     else:
         mark(state, slot, "lapsed")
-    branch.refresh, branch.refreshed_at = branch.refresh[1:], header.at
+        branch.refresh = branch.refresh[1:]
+    branch.refreshed_at = header.at
     branch.failures, branch.not_before = 0, LONG_AGO

@@ -10,12 +10,13 @@ from stateward._engine.apply.moves import (
     next_call,
     working_branch,
 )
+from stateward._engine.freshness import check_fresh
 from stateward._engine.plans import denial, plan_of, preview_due, why_calls_lapsed
 from stateward._engine.queries import gate_for, gate_writing, outdated_evidence
-from stateward._engine.state import Branch, Call, Halt, OpenGate, SessionState
+from stateward._engine.state import Branch, Call, Halt, OpenGate, PutAside, SessionState
 from stateward._engine.statements import build_statement, request_of
 from stateward._errors import RuleViolation, require
-from stateward._manifest import GateSpec
+from stateward._manifest import GateSpec, reachable
 from stateward._record.events import Header
 from stateward._record.signatures import (
     statement_digest,
@@ -31,6 +32,7 @@ def opened(state: SessionState, header: Header, body: JsonObject) -> None:
     statement = loads_stored(body["statement"].encode())
     truthful = build_statement(state, branch, header.gate, statement["salt"], header.at)
     require(same(statement, truthful), "statement", "The statement is not what the session asks for.")
+    check_fresh(state, branch, header.at)
     request = request_of(state, branch)
     denied = request.kind == "call" and any(denial(state, call, header.at) for call in plan_of(state, branch))
     require(not denied, "denied", "The tool's own conditions deny this call.")
@@ -110,24 +112,44 @@ def expired(state: SessionState, header: Header, body: JsonObject) -> None:
         branch.halt = Halt("expired", "Nobody signed before the gate expired.")
 
 
-def way_back(state: SessionState, decision: str) -> str | None:
+def _across_a_parallel(state: SessionState, gate: str, step: str) -> bool:
+    """Whether the Gate's own edges belong to another branch than the Step's."""
+    manifest = state.manifest
+    return bool({gate, step} & manifest.branch_nodes) and step not in reachable(
+        [gate], manifest.edges_in_sequence
+    )
+
+
+def way_back(state: SessionState, branch: Branch, decision: str) -> str | None:
     """Where a Step goes when the Decision that it needs has lapsed, or was withdrawn by a rejection."""
     cell = state.cells.get(decision)
     if cell is None or cell.status not in ("lapsed", "withheld") or gate_writing(state, decision):
         return None
     name = cell.source.removeprefix("gate:")
     node = state.manifest.nodes[name]
-    return node.rejected if cell.status == "withheld" and isinstance(node, GateSpec) else name
+    if cell.status == "withheld" and isinstance(node, GateSpec):
+        return None if _across_a_parallel(state, name, branch.node) else node.rejected
+    return name
+
+
+def leave_gate(state: SessionState, branch: Branch, edge: str) -> None:
+    """Take the Gate's edge, unless a Step of another branch came only to have its Decision signed again."""
+    came_back = branch.aside and branch.aside[-1].via == branch.node
+    borrowed = came_back and _across_a_parallel(state, branch.node, branch.aside[-1].node)
+    enter(state, branch, branch.aside[-1].node if borrowed else edge)
 
 
 def revisited(state: SessionState, header: Header, body: JsonObject) -> None:
     branch = working_branch(state, header)
     call = next_call(branch)
     decision = state.manifest.decision_spent_by(state.manifest.tools[call.name])
-    allowed = decision and call.intent is None and way_back(state, decision) == body["to"]
+    allowed = decision and call.intent is None and way_back(state, branch, decision) == body["to"]
     require(allowed, "no_edge", "The Decision has not lapsed.")
     state.meter(branch).last_seen = {}
+    step = branch.node
     enter(state, branch, body["to"])
+    if _across_a_parallel(state, branch.node, step):
+        branch.aside = (*branch.aside, PutAside(step, branch.node, {}, "", 0))
 
 
 def spend(state: SessionState, header: Header, call: Call, args: JsonObject) -> None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from stateward import _limits as limits
 from stateward._codec import Json, same
 from stateward._engine.apply.slot_rules import CODE, check_rules
+from stateward._engine.kinds import Kind
 from stateward._engine.queries import visible_slots
 from stateward._engine.state import LONG_AGO, Branch, Call, Cell, Output, SessionState, Turn
 from stateward._errors import BadValue, RuleViolation, require
@@ -44,7 +45,11 @@ def write(
     require(slot in header.slots, "slots", "The event writes a slot that its header does not name.")
     shape, old = state.manifest.slots[slot].shape, state.cells.get(slot)
     if shape == "single":
-        check_rules(state, slot, value)
+        if not (header.kind == Kind.FACT_REFRESHED and same(state.value(slot), value)):
+            check_rules(state, slot, value)
+        # Whoever wrote it, it is new, and no branch need fetch it any more.
+        for waiting in state.branches.values() if slot in state.manifest.max_ages else ():
+            waiting.refresh = tuple(aged for aged in waiting.refresh if aged != slot)
     elif (branch := state.branches.get(header.branch)) and branch.parent:
         _hold_for_join(state, branch, Output(slot, value, header.seq))
         return
@@ -60,7 +65,10 @@ def write(
 
 
 def _hold_for_join(state: SessionState, branch: Branch, output: Output) -> None:
-    if state.manifest.slots[output.slot].shape == "keyed":
+    spec = state.manifest.slots[output.slot]
+    if spec.shape == "keyed":
+        if spec.kind == "proposal" and output.value.keys() - {branch.key}:
+            raise RuleViolation(CODE, f"This branch may write only the key {branch.key!r} of {output.slot}.")
         theirs = (each for other in state.branches.values() if other is not branch for each in other.outputs)
         for key in (
             key for each in theirs if each.slot == output.slot for key in each.value if key in output.value

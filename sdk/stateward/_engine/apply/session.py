@@ -8,7 +8,7 @@ from stateward._codec import JsonObject
 from stateward._engine.apply.gates import check_still_valid
 from stateward._engine.apply.moves import admit, enter, person_acted, working_branch, write
 from stateward._engine.apply.verdicts import check_ballot
-from stateward._engine.freshness import aged_facts
+from stateward._engine.freshness import check_fresh
 from stateward._engine.queries import holds
 from stateward._engine.state import LONG_AGO, MAIN, OUTCOME_UNKNOWN, Branch, Halt, SessionState, Status, Turn
 from stateward._errors import RuleViolation, require
@@ -73,7 +73,7 @@ def route_taken(state: SessionState, header: Header, body: JsonObject) -> None:
     route = state.manifest.nodes.get(branch.node)
     if not isinstance(route, RouteSpec) or choose_route(state, branch, route, header.at)[1] != body["to"]:
         raise RuleViolation("route", "The workflow's conditions do not lead there.")
-    require(not aged_facts(state, branch, header.at), "aged", "A Fact that it reads has aged.")
+    check_fresh(state, branch, header.at)
     enter(state, branch, body["to"])
 
 
@@ -105,6 +105,7 @@ def ended(state: SessionState, header: Header, body: JsonObject) -> None:
         signed = gate and gate.id == branch.gate and gate.approved
         require(signed, "no_decision", "This ending needs a signed Decision of its own.")
         check_still_valid(state, state.gates[header.gate])
+        check_fresh(state, branch, header.at)
     else:
         statement = ending_digest(state.id, header.prev, outcome)
         by_governor = header.actor == GOVERNOR and header.signature and header.statement == statement

@@ -20,10 +20,15 @@ def check_rules(state: SessionState, slot: str, value: Json) -> None:
         raise RuleViolation(CODE, f"{slot} is {old} and only rises, so it cannot become {value}.")
 
 
+def _just_written(state: SessionState, slot: str) -> bool:
+    return slot in state.cells and state.cells[slot].seq == state.seq
+
+
 def check_invariants(state: SessionState, written: tuple[str, ...]) -> None:
     for source, reason in state.manifest.invariants:
         slots = slots_in(state, source)
-        if set(slots).isdisjoint(written):
+        # What a branch holds for the join is not in the slot yet, and is checked there.
+        if not any(slot in written and _just_written(state, slot) for slot in slots):
             continue
         answer = holds(state, source, state.at)
         # While one of its slots is empty, an invariant may not have an answer yet.

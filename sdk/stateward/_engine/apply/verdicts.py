@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from stateward._codec import JsonObject
-from stateward._engine.apply.gates import check_still_valid, close, open_gate, refuse_calls
+from stateward._engine.apply.gates import check_still_valid, close, leave_gate, open_gate, refuse_calls
 from stateward._engine.apply.moves import enter, judge_proposal, person_acted, write
-from stateward._engine.queries import holds
+from stateward._engine.queries import chosen_arguments, holds
 from stateward._engine.state import Halt, OpenGate, SessionState
 from stateward._errors import RuleViolation, require
 from stateward._manifest import JOIN, Ending, GateSpec, StepSpec
@@ -113,7 +113,7 @@ def _approve(state: SessionState, header: Header, gate: OpenGate) -> None:
         del state.gates[gate.id]
     branch = state.branches[gate.branch]
     if branch.gate == gate.id:
-        enter(state, branch, node.approved)
+        leave_gate(state, branch, node.approved)
 
 
 def _reject(state: SessionState, gate: OpenGate, message: str) -> None:
@@ -122,7 +122,7 @@ def _reject(state: SessionState, gate: OpenGate, message: str) -> None:
     if gate.kind == "call":
         for call in branch.calls:
             if call.gate == gate.id and call.intent is None:
-                state.rejected[call.name] += (call.args,)
+                state.rejected[call.name] += (chosen_arguments(state, call.name, call.args, call.item),)
         _turn_down(state, gate, Halt("rejected", f"{REJECTED_TEXT} {message}".strip()))
         return
     waiting_here = branch.gate == gate.id
@@ -132,7 +132,7 @@ def _reject(state: SessionState, gate: OpenGate, message: str) -> None:
         return
     judge_proposal(state, node.proposal, "rejected", f"A reviewer rejected this. {message}".strip())
     if waiting_here:
-        enter(state, branch, node.rejected)
+        leave_gate(state, branch, node.rejected)
 
 
 def _turn_down(state: SessionState, gate: OpenGate, refusal: Halt) -> None:

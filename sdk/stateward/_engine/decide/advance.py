@@ -80,7 +80,7 @@ def _prepare_step(draft: Draft, branch: Branch, step: StepSpec) -> None:
     state, call = draft.state, branch.calls[0]
     tool = state.manifest.tools[step.tool]
     decision = state.manifest.decision_spent_by(tool)
-    if decision and (target := way_back(state, decision)):
+    if decision and (target := way_back(state, branch, decision)):
         draft.emit(Kind.GATE_REVISITED, {"node": branch.node, "to": target}, branch)
     elif decision and not gate_for(state, call):
         draft.escalate(

@@ -46,7 +46,12 @@ def ask_model(draft: Draft, command: AskModel) -> None:
 
 def _outdated(state: SessionState, agent: AgentSpec, as_of: int) -> bool:
     watched = (*agent.sees, MESSAGE_SLOT) if agent.chats else agent.sees
-    return any(cell.seq > as_of for slot in watched if (cell := state.cells.get(slot)))
+    # Renewing a Fact, as another branch may at any time, leaves the prompt as it was.
+    return any(
+        (cell.changed if state.manifest.slots[slot].kind == "fact" else cell.seq) > as_of
+        for slot in watched
+        if (cell := state.cells.get(slot))
+    )
 
 
 def record_reply(draft: Draft, command: RecordReply) -> None:

@@ -110,7 +110,7 @@ def record_result(draft: Draft, command: RecordResult) -> None:
 def record_refresh(draft: Draft, command: RecordRefresh) -> None:
     state = draft.state
     branch = state.branch(command.place.branch)
-    origin = state.cells[branch.refresh[0]].origin if branch.refresh else None
+    origin = state.cells[branch.refresh[0]].origin if branch.refresh[:1] == (command.fact,) else None
     if origin is None or state.cells[branch.refresh[0]].seq > command.as_of:
         raise RuleViolation("stale", "The Fact has been written since.")
     tool = state.manifest.tools[origin.name]
@@ -180,6 +180,7 @@ def record_failure(draft: Draft, command: RecordFailure) -> None:
         "unspent": command.unspent,
         "lost": command.lost,
         "excused": command.excused,
+        "unsent": command.unsent,
         "retry_at": write_time(draft.now + timedelta(seconds=min(backoff, _LONGEST_BACKOFF_SECONDS))),
     }
     draft.emit(Kind.ATTEMPT_FAILED, body, branch)

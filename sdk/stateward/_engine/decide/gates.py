@@ -2,6 +2,7 @@
 
 from stateward._codec import dumps
 from stateward._engine.apply import gates as rules
+from stateward._engine.apply import slot_rules
 from stateward._engine.apply.verdicts import needs_no_person
 from stateward._engine.commands import Confirm, Sign
 from stateward._engine.decide.draft import Draft
@@ -10,7 +11,7 @@ from stateward._engine.plans import why_calls_lapsed
 from stateward._engine.queries import gate_writing, outdated_evidence, unmet_requirement
 from stateward._engine.state import Branch, OpenGate
 from stateward._engine.statements import build_statement
-from stateward._errors import BadValue
+from stateward._errors import BadValue, RuleViolation
 from stateward._manifest import GateSpec
 from stateward._record.ballots import Ballot
 from stateward._record.signatures import (
@@ -50,7 +51,12 @@ def _approve_if_no_person_is_needed(draft: Draft, gate_id: str) -> None:
     gate = draft.state.gates[gate_id]
     if needs_no_person(draft.state, gate):
         signature = draft.context.governor.sign(gate.statement, note_digest(gate.salt))
-        _record_signature(draft, gate, GOVERNOR, signature, Ballot(verdict=APPROVE))
+        try:
+            _record_signature(draft, gate, GOVERNOR, signature, Ballot(verdict=APPROVE))
+        except RuleViolation as violation:
+            # A Decision that would break a rule is left for a person, who can reject it.
+            if violation.code != slot_rules.CODE:
+                raise
 
 
 def open_value_gate(draft: Draft, branch: Branch, node: GateSpec) -> None:
