@@ -58,7 +58,7 @@ class Slot(Generic[T]):
             self._written: TypeAdapter[Any] = TypeAdapter(dict[str, item] if container is Keyed else item)  # type: ignore[valid-type]
             self._whole = TypeAdapter(list[item]) if container is Log else self._written  # type: ignore[valid-type]
             # One branch's item is validated as a list of one, which must not meet the list's own min_length.
-            bare = get_args(value_type)[0] if container is Annotated else None
+            bare: Any = get_args(value_type)[0] if container is Annotated else None
             self._some: TypeAdapter[Any] = TypeAdapter(bare) if get_origin(bare) is list else self._whole
             schema = schema_of(TypeAdapter(item), f"slot {name!r}")
         except PydanticUserError as error:
