@@ -1,0 +1,272 @@
+"""An MCP server's tools, as tools of a workflow. This needs the `mcp` extra."""
+
+import sys
+from base64 import b64decode
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from datetime import timedelta
+from decimal import Decimal
+from functools import cached_property
+from os import PathLike, fspath
+from typing import Any, Self, TypeVar, Unpack, cast
+from urllib.parse import urlsplit
+
+from pydantic import SecretStr
+
+from stateward._artifacts import Artifact
+from stateward._authoring.slots import Fact, Slot
+from stateward._authoring.tools import EffectKey, Tool, ToolOptions, _finish
+from stateward._codec import Json, JsonObject, plain, shorten
+from stateward._errors import NotSent, Refused, WorkflowError, refuse_if
+from stateward._manifest import Effect
+from stateward._manifest_checks import NAME, suggest
+from stateward._references import MASK
+
+try:
+    import anyio
+    import httpx2
+    from mcp import Client, StdioServerParameters, stdio_client, types
+    from mcp.client.streamable_http import streamable_http_client
+except ImportError as missing:
+    raise ImportError(
+        "stateward.mcp needs the mcp extra: install stateward-sdk[mcp] or stateward-server[mcp]."
+    ) from missing
+
+__all__ = ["McpServer"]
+
+T = TypeVar("T")
+_EFFECT_KEY = "stateward/effect-key"
+_TIMEOUT = timedelta(minutes=1)
+_SHORTEST_SECRET = 8  # masking a setting such as DEBUG=1 would only garble a message
+
+
+class McpError(Exception):
+    """The call was sent and did not succeed, so it may have taken effect."""
+
+
+class McpServer:
+    """Made by `stdio` or `http`. Each call has a connection of its own, and over stdio a process of its own."""
+
+    def __init__(
+        self,
+        name: str,
+        transport: Callable[[], AbstractAsyncContextManager[Any]],
+        timeout: timedelta,
+        private: Sequence[str],
+        advice: str,
+    ) -> None:
+        self.name = name
+        self._title = f"MCP server {name!r}"
+        self._transport = transport
+        self._seconds = timeout.total_seconds()
+        self._private = [text for text in private if len(text) >= _SHORTEST_SECRET]
+        self._advice = advice
+        refuse_if(self._seconds <= 0, f"{self._title} needs a timeout above zero.")
+
+    @classmethod
+    def stdio(
+        cls,
+        name: str,
+        command: Sequence[str | PathLike[str]],
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: str | PathLike[str] | None = None,
+        timeout: timedelta = _TIMEOUT,
+    ) -> Self:
+        """Besides `env`, the process inherits only HOME, LOGNAME, PATH, SHELL, TERM and USER."""
+        refuse_if(
+            isinstance(command, str) or not command,
+            f'MCP server {name!r} needs its command as a list, such as ["python", "server.py"].',
+        )
+        program, *arguments = (fspath(word) for word in command)
+        given = dict(env or {})
+        parameters = StdioServerParameters(
+            command=program, args=arguments, env=given, cwd=fspath(cwd) if cwd else None
+        )
+        return cls(
+            name,
+            # A worker replaces sys.stderr with a logger, which a process cannot inherit.
+            lambda: stdio_client(parameters, sys.__stderr__ or sys.stderr),
+            timeout,
+            list(given.values()),
+            f"Check that {program} starts a server over stdio, and give it what it needs in env=.",
+        )
+
+    @classmethod
+    def http(
+        cls, name: str, url: str, *, headers: Mapping[str, str] | None = None, timeout: timedelta = _TIMEOUT
+    ) -> Self:
+        """A server that speaks streamable HTTP."""
+        refuse_if(
+            not url.startswith(("http://", "https://")),
+            f"MCP server {name!r} needs a URL that starts with http:// or https://.",
+        )
+        given = dict(headers or {})
+
+        @asynccontextmanager
+        async def transport() -> AsyncIterator[Any]:
+            async with (
+                httpx2.AsyncClient(headers=given, timeout=timeout.total_seconds()) as client,
+                streamable_http_client(url, http_client=client) as streams,
+            ):
+                yield streams
+
+        private = [url, urlsplit(url).query, *(word for value in given.values() for word in value.split())]
+        return cls(name, transport, timeout, private, "Check that it is running, and its URL and headers.")
+
+    def __repr__(self) -> str:
+        return f"<McpServer {self.name}>"
+
+    @property
+    def names(self) -> list[str]:
+        """The tools that the server offers. It is asked once."""
+        return sorted(self._listing)
+
+    def tool(
+        self,
+        remote: str,
+        /,
+        *,
+        effect: Effect = "once",
+        name: str | None = None,
+        description: str | None = None,
+        reads: Mapping[str, Slot[Any]] | None = None,
+        writes: Fact[Any] | None = None,
+        **options: Unpack[ToolOptions],
+    ) -> Tool:
+        """One of the server's tools. The parameters in `reads` come from the state, and no model sees them.
+
+        The server's own hints never change `effect`: only the author can say that a repeat is harmless.
+        """
+        if (listed := self._listing.get(remote)) is None:
+            raise WorkflowError(f"{self._title} has no tool {remote!r}. {suggest(remote, self._listing)}")
+        where = f"The tool {remote!r} of {self._title}"
+        refuse_if(not NAME.fullmatch(name or remote), f"{where} has no usable name. Give it one with name=.")
+        parameters = _without(listed.input_schema, reads or {}, where)
+
+        async def run(arguments: JsonObject, key: EffectKey) -> object:
+            sent, meta = _to_send(plain(arguments)), cast(Any, {_EFFECT_KEY: str(key)})
+            result = await self._ask(lambda client: client.call_tool(remote, sent, meta=meta))
+            if not result.is_error:
+                return _value_of(result, listed)
+            said = " ".join(block.text for block in result.content if isinstance(block, types.TextContent))
+            said = self._masked(said) or "It gave no reason."
+            # An error does not say how far the tool got.
+            raise Refused(said) if effect == "none" else McpError(f"{self._title} reported: {said}")
+
+        try:
+            return Tool.from_schema(
+                name or remote,
+                parameters,
+                run,
+                effect=effect,
+                description=(listed.description or "") if description is None else description,
+                reads=reads,
+                writes=writes,
+                **options,
+            )
+        except WorkflowError as error:
+            raise WorkflowError(f"{where}: {error}") from None
+
+    def tools(self, *names: str, effect: Effect = "once", **options: Unpack[ToolOptions]) -> list[Tool]:
+        """Several tools with the same options. With no names, all that the server offers."""
+        return [self.tool(name, effect=effect, **options) for name in names or self.names]
+
+    @cached_property
+    def _listing(self) -> dict[str, types.Tool]:
+        async def every_page(client: Client) -> dict[str, types.Tool]:
+            found: dict[str, types.Tool] = {}
+            cursor = None
+            while True:
+                page = await client.list_tools(cursor=cursor)
+                found |= {each.name: each for each in page.tools}
+                if not (cursor := page.next_cursor):
+                    return found
+
+        try:
+            return cast(dict[str, types.Tool], _finish(self._ask(every_page)))
+        except (NotSent, McpError) as error:
+            raise WorkflowError(f"{error} {self._advice}") from None
+
+    async def _ask(self, request: Callable[[Client], Awaitable[T]]) -> T:
+        connected, answers = False, []
+        try:
+            with anyio.fail_after(self._seconds):
+                async with Client(self._transport(), cache=None, validate_tool_results=False) as client:
+                    connected = True
+                    answers.append(await request(client))
+        except Exception as error:
+            # Trouble in hanging up does not undo an answer.
+            if not answers:
+                why = self._masked(self._explain(error)).rstrip(".")
+                if connected:
+                    raise McpError(f"{self._title} failed: {why}.") from None
+                raise NotSent(f"{self._title} cannot be reached: {why}.") from None
+        return answers[0]
+
+    def _explain(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, TimeoutError | httpx2.TimeoutException):
+            return f"no answer within {self._seconds:g} seconds"
+        return str(error) or type(error).__name__
+
+    def _masked(self, text: str) -> str:
+        for secret in self._private:
+            text = text.replace(secret, MASK)
+        return text
+
+
+def _without(schema: JsonObject, reads: Mapping[str, object], where: str) -> JsonObject:
+    properties = schema.get("properties", {})
+    for name in sorted(reads.keys() - properties.keys()):
+        raise WorkflowError(f"{where} has no parameter {name!r}. {suggest(name, properties)}")
+    # Servers ignore an argument that they do not know, so a reviewer would sign for words with no effect.
+    closed = {"additionalProperties": False} if properties else {}
+    return (
+        closed
+        | schema
+        | {
+            "properties": {name: part for name, part in properties.items() if name not in reads},
+            "required": [name for name in schema.get("required", ()) if name not in reads],
+        }
+    )
+
+
+def _to_send(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _to_send(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_to_send(item) for item in value]
+    if isinstance(value, Artifact):
+        raise Refused("An artifact cannot be sent to an MCP server.")
+    if isinstance(value, Decimal):
+        # The package sends fractions as floats, and the server must get the number that was signed.
+        if Decimal(repr(float(value))) != value:
+            raise Refused(f"{shorten(str(value), 60)} has more digits than an MCP call can carry.")
+        return float(value)
+    return value.get_secret_value() if isinstance(value, SecretStr) else value
+
+
+def _value_of(result: types.CallToolResult, listed: types.Tool) -> object:
+    structured = result.structured_content
+    if structured is not None:
+        # Servers wrap a result that is not an object in {"result": ...}.
+        wrapped = list((listed.output_schema or {}).get("properties", ())) == ["result"]
+        return structured["result"] if wrapped and "result" in structured else structured
+    parts = [_part_of(block) for block in result.content]
+    if all(isinstance(part, str) for part in parts):
+        return "\n".join(map(str, parts))
+    return parts[0] if len(parts) == 1 else parts
+
+
+def _part_of(block: types.ContentBlock) -> object:
+    if isinstance(block, types.TextContent):
+        return block.text
+    if isinstance(block, types.ImageContent | types.AudioContent):
+        return Artifact(b64decode(block.data), block.mime_type.partition(";")[0])
+    if isinstance(block, types.EmbeddedResource):
+        if isinstance(block.resource, types.TextResourceContents):
+            return block.resource.text
+        return Artifact(b64decode(block.resource.blob), (block.resource.mime_type or "").partition(";")[0])
+    return block.model_dump(mode="json", exclude_none=True)
