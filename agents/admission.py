@@ -1,11 +1,13 @@
 """Lets one step of a leased branch through its circuit breaker and its permits, and reports how the call went."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 from django.conf import settings
+from django.db import DatabaseError
 from django.utils import timezone
 
 from agents import breakers
@@ -15,21 +17,24 @@ from sessions.leases import Lease
 from sessions.permits import Full, return_permits, take_permits
 from stateward._loop.admission import Admission, Postponed
 
-# Steps that follow each other within this time share one look at a healthy breaker.
+logger = logging.getLogger(__name__)
+
+# Steps that follow each other within this time share one look at the tenant's healthy breakers.
 _HEALTHY_FOR_SECONDS = 0.1
 
 
 class BreakerOpen(Postponed):
-    def __init__(self, queue: str, until: datetime) -> None:
+    def __init__(self, dependency: str, until: datetime) -> None:
         super().__init__(unavailable=True)
-        self.queue, self.until = queue, until
+        self.dependency, self.until = dependency, until
 
 
 class Gatekeeper:
     def __init__(self, lease: Lease) -> None:
         self.excused = False
         self._lease = lease
-        self._healthy_until: dict[str, float] = {}
+        self._seen: dict[str, Breaker] = {}
+        self._healthy_until = 0.0
         self._dependency = ""
         self._troubled = self._probing = False
 
@@ -45,29 +50,30 @@ class Gatekeeper:
                 take_permits(self._lease, permits, impatient_for=probe)
         except Full as full:
             recheck = timezone.now() + timedelta(seconds=settings.STATEWARD_LEASE_SECONDS)
-            raise (self._open(admission.dependency, recheck) if full.name == probe else Postponed()) from None
+            raise (
+                BreakerOpen(admission.dependency, recheck) if full.name == probe else Postponed()
+            ) from None
         try:
             if probe:
                 breaker = self._look(admission.dependency)  # the last probe may have ended just now
-            self._dependency, self.excused = admission.dependency, False
+            self._dependency = admission.dependency
             self._troubled, self._probing = breaker is not None, probe is not None
             yield
         finally:
+            self.excused = False
             if permits:
                 return_permits(self._lease, permits)
+            if probe:
+                breakers.wake_if_closed(self._lease.tenant, admission.dependency)
 
     def _look(self, dependency: str) -> Breaker | None:
-        if time.monotonic() < self._healthy_until.get(dependency, 0):
-            return None
-        breaker = breakers.troubled(self._lease.tenant, dependency)
-        if breaker is None:
-            self._healthy_until[dependency] = time.monotonic() + _HEALTHY_FOR_SECONDS
-        elif breaker.probe_at and breaker.state == "open":
-            raise self._open(dependency, breaker.probe_at)
+        if dependency in self._seen or time.monotonic() >= self._healthy_until:
+            self._seen = breakers.troubled(self._lease.tenant)
+            self._healthy_until = time.monotonic() + _HEALTHY_FOR_SECONDS
+        breaker = self._seen.get(dependency)
+        if breaker and breaker.probe_at and breaker.state == "open":
+            raise BreakerOpen(dependency, breaker.probe_at)
         return breaker
-
-    def _open(self, dependency: str, until: datetime) -> BreakerOpen:
-        return BreakerOpen(breakers.queue_of(self._lease.tenant, dependency), until)
 
     def _stored_name(self, name: str) -> str:
         # A lock's name can hold an account number, and no tenant's lock may meet another's.
@@ -75,10 +81,14 @@ class Gatekeeper:
 
     def report(self, error: Exception | None) -> None:
         tenant, session = self._lease.tenant, self._lease.session
-        if error and breakers.is_a_symptom(error):
-            self._healthy_until.pop(self._dependency, None)
-            self.excused = breakers.record_failure(
-                tenant, self._dependency, session, error, probe=self._probing
-            )
-        elif self._troubled:
-            breakers.record_success(tenant, self._dependency, probe=self._probing)
+        try:
+            if error and breakers.is_a_symptom(error):
+                self._healthy_until = 0
+                self.excused = breakers.record_failure(
+                    tenant, self._dependency, session, error, probe=self._probing
+                )
+            elif self._troubled:
+                breakers.record_success(tenant, self._dependency, probe=self._probing)
+        except DatabaseError as fault:
+            # Raised from here it would pass for the call's own failure, and the result would be thrown away.
+            logger.warning("Could not update a circuit breaker (%s).", type(fault).__name__)

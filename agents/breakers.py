@@ -1,12 +1,13 @@
 """Circuit breakers: after a few failures in a row nothing is sent, but for one probe at a time."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db import transaction
 from django.utils import timezone
 
 from agents.models import Breaker
-from sessions.waiting import wake_waiting
+from sessions.leases import Lease
+from sessions.waiting import join_queue, wake_next
 from stateward import Refused, RuleViolation
 from stateward._loop.models import ModelError
 
@@ -21,9 +22,20 @@ def queue_of(tenant: object, name: str) -> str:
     return f"breaker:{tenant}:{name}"
 
 
-def troubled(tenant: str, name: str) -> Breaker | None:
-    """None if its last call went well."""
-    return Breaker.objects.filter(tenant__id=tenant, name=name, failures__gt=0).first()
+def troubled(tenant: str) -> dict[str, Breaker]:
+    """By name, those whose last call failed."""
+    return {each.name: each for each in Breaker.objects.filter(tenant__id=tenant, failures__gt=0)}
+
+
+def wait_for(lease: Lease, name: str, until: datetime) -> None:
+    join_queue(lease, queue_of(lease.tenant, name), until)
+    wake_if_closed(lease.tenant, name)  # a probe may have emptied the queue just before
+
+
+def wake_if_closed(tenant: str, name: str) -> None:
+    still_open = Breaker.objects.filter(tenant__id=tenant, name=name, opened_at__isnull=False)
+    while not still_open.exists() and wake_next(queue_of(tenant, name)):
+        pass
 
 
 def is_a_symptom(error: Exception) -> bool:
@@ -56,5 +68,3 @@ def record_success(tenant: str, name: str, *, probe: bool) -> None:
     (breakers if probe else breakers.filter(opened_at=None)).update(
         failures=0, opened_at=None, probes=0, probe_at=None
     )
-    if probe:
-        wake_waiting(queue_of(tenant, name))

@@ -8,15 +8,16 @@ from threading import Lock
 from django.conf import settings
 from django.utils import timezone
 
-from agents import fairness
+from agents import breakers, fairness
 from agents.admission import BreakerOpen
 from agents.heartbeat import heartbeat
 from agents.providers import connect
 from agents.store import LeasedStore
+from ledger.waking import wake
 from sessions.leases import Lease, release_lease, take_lease
 from sessions.registry import find_workflow
 from sessions.states import catch_up, load_state, save_snapshot_if_due
-from sessions.waiting import join_queue
+from sessions.work import RUN_TASK
 from stateward import Workflow
 from stateward._engine.state import SessionState
 from stateward._loop.admission import Postponed
@@ -32,24 +33,27 @@ _recent_lock = Lock()
 
 def run_branch(session: str, branch: str, manifest: str) -> None:
     """Safe to call at any time and any number of times: only the lease decides who works."""
-    work: tuple[str, str, str] | None = (session, branch, manifest)
-    freed = ""
-    while work:
-        freed = _take_and_run(*work) or freed
-        work = fairness.next_in_queue(freed)
+    turn_ends = time.monotonic() + SLICE_SECONDS
+    tenant = _take_and_run(session, branch, manifest)
+    while tenant and (work := fairness.next_in_queue(tenant)):
+        if time.monotonic() >= turn_ends:
+            # To the back of the broker's line, or two floods would keep every thread between them.
+            wake(RUN_TASK, *work)
+            return
+        _take_and_run(*work)
 
 
 def _take_and_run(session: str, branch: str, manifest: str) -> str | None:
-    """The tenant in whose seat this thread ran, if it did."""
+    """The work's tenant, if its lease was free."""
     if (workflow := find_workflow(manifest)) is None or (lease := take_lease(session, branch)) is None:
         return None
     with fairness.seat(lease) as seated:
-        if not seated:
+        if seated:
+            # After any other error the lease is left to run out, which counts as a failed attempt.
+            with heartbeat.holding(lease), suppress(LeaseLost):
+                _run_slice(workflow, lease)
+        else:
             release_lease(lease, unused=True)
-            return None
-        # After any other error the lease is left to run out, which counts as a failed attempt.
-        with heartbeat.holding(lease), suppress(LeaseLost):
-            _run_slice(workflow, lease)
     return lease.tenant
 
 
@@ -67,7 +71,7 @@ def _run_slice(workflow: Workflow, lease: Lease) -> None:
         while runner.step(lease.branch) and time.monotonic() < slice_ends:
             pass
     except BreakerOpen as breaker:
-        join_queue(lease, breaker.queue, breaker.until)
+        breakers.wait_for(lease, breaker.dependency, breaker.until)
     except Postponed:
         pass  # it joined a permit's queue as it found that permit taken
     _remember(store.state)

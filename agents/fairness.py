@@ -40,12 +40,12 @@ def seat(lease: Lease) -> Iterator[bool]:
 
 
 def next_in_queue(tenant: str) -> tuple[str, str, str] | None:
-    """For a thread that has just given up its seat."""
+    """For a thread that has given up its seat, or was refused one that may have come free since."""
     known = _turned_away[tenant]
     if not known or _seated[tenant] >= settings.STATEWARD_TENANT_THREADS:
         return None
-    if waiting := leave_queue(_queue(tenant), 1):
-        return waiting[0]
+    if waiting := leave_queue(_queue(tenant)):
+        return waiting
     with _lock:
         _turned_away[tenant] = max(_turned_away[tenant] - known, 0)
     return None

@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from sessions.leases import Lease
 from sessions.models import Work
-from sessions.waiting import join_queue, wake_waiting
+from sessions.waiting import join_queue, wake_next
 from stateward._loop.store import LeaseLost
 
 
@@ -46,15 +46,15 @@ def take_permits(lease: Lease, wanted: Mapping[str, int], impatient_for: str | N
             return
         if full[0] != impatient_for:
             join_queue(lease, full[0], timezone.now() + timedelta(seconds=settings.STATEWARD_LEASE_SECONDS))
-        # This work may have been woken for a permit that it now cannot use, so pass that turn on.
-        for name in wanted.keys() - full:
-            wake_waiting(name, 1)
+    # This work may have been woken for a permit that it now cannot use, so pass that turn on.
+    for name in wanted.keys() - full:
+        wake_next(name)
     raise Full(full[0])
 
 
-@transaction.atomic
 def return_permits(lease: Lease, names: Collection[str]) -> None:
-    _take_turns_on(names)
-    Work.objects.filter(pk=lease.row, fence=lease.fence).update(holds=[])
+    with transaction.atomic():
+        _take_turns_on(names)  # so whoever found them taken is in the queue by now
+        Work.objects.filter(pk=lease.row, fence=lease.fence).update(holds=[])
     for name in names:
-        wake_waiting(name, 1)
+        wake_next(name)

@@ -5,7 +5,6 @@ Whoever frees the thing wakes its queue. `until` is only for when they die first
 
 from datetime import datetime
 
-from django.db import transaction
 from django.utils import timezone
 
 from ledger.waking import wake
@@ -19,17 +18,19 @@ def join_queue(lease: Lease, queue: str, until: datetime) -> None:
     Work.objects.filter(pk=lease.row, fence=lease.fence).update(waits_for=queue, waits_until=until)
 
 
-@transaction.atomic
-def leave_queue(queue: str, most: int | None = None) -> list[tuple[str, str, str]]:
-    """The session, branch and manifest of those that have waited longest."""
-    waiting = Work.objects.filter(waits_for=queue).select_for_update(skip_locked=True).order_by("due_at")
-    rows = list(waiting[:most])
-    Work.objects.filter(pk__in=[row.pk for row in rows]).update(
-        waits_for="", waits_until=None, woken_at=timezone.now()
-    )
-    return [(str(row.stream_id), row.branch, row.manifest) for row in rows]
+def leave_queue(queue: str) -> tuple[str, str, str] | None:
+    """The session, branch and manifest of the work that has waited longest. Call it outside a transaction.
+
+    Skipping a locked row would lose its wake-up, so this waits for it, holding no other row meanwhile.
+    """
+    waiting = Work.objects.filter(waits_for=queue, due_at__lte=timezone.now()).exclude(waits_for="")
+    while row := waiting.order_by("due_at", "pk").first():
+        if waiting.filter(pk=row.pk).update(waits_for="", waits_until=None, woken_at=timezone.now()):
+            return str(row.stream_id), row.branch, row.manifest
+    return None
 
 
-def wake_waiting(queue: str, most: int | None = None) -> None:
-    for work in leave_queue(queue, most):
+def wake_next(queue: str) -> bool:
+    if work := leave_queue(queue):
         wake(RUN_TASK, *work)
+    return work is not None

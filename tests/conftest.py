@@ -21,7 +21,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.add_cleanup(lambda: shutil.rmtree(home))
     os.environ.update(
         STATEWARD_HOME=home,
-        STATEWARD_WORKFLOWS="examples,tests.support.workflows",
+        STATEWARD_WORKFLOWS="examples,tests.support.workflows,tests.support.contention",
         DJANGO_SETTINGS_MODULE="config.settings",
     )
     django.setup()

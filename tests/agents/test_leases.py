@@ -1,15 +1,11 @@
 """The worker's code, with each fault made to happen at an exact moment."""
 
-from datetime import timedelta
-
 import pytest
 from django.db import connection
-from django.utils import timezone
 
 from agents import driver
 from agents.heartbeat import Heartbeat
 from examples.refund import refund
-from ledger import waking
 from sessions import work
 from sessions.leases import release_lease, take_lease
 from sessions.models import Work
@@ -40,20 +36,6 @@ def job(effect, body, **budget):
 
 def expire_lease(session_id):
     Work.objects.filter(stream=session_id).update(lease_until=LONG_AGO)
-
-
-@pytest.fixture
-def skip_time(monkeypatch):
-    now, skipped = timezone.now, []
-    monkeypatch.setattr(timezone, "now", lambda: now() + sum(skipped, timedelta()))
-    return lambda **amount: skipped.append(timedelta(**amount))
-
-
-@pytest.fixture
-def woken(monkeypatch):
-    sessions = []
-    monkeypatch.setattr(waking, "_send", lambda task, arguments: sessions.append(arguments[0]))
-    return sessions
 
 
 def test_a_doubled_wake_up_finds_the_lease_taken(cast):
