@@ -12,6 +12,7 @@ demo: install
 
 test: install .venv/dev.stamp
 	@$(PROVIDE) browser
+	@$(PROVIDE) seaweedfs
 	$(BIN)/pytest $(ARGS)
 
 # Needs llama.cpp's llama-server on PATH. The first run downloads the model (720 MB).

@@ -25,7 +25,7 @@ from stateward._loop.store import LeaseLost
 class LeasedStore:
     def __init__(self, lease: Lease, state: SessionState) -> None:
         self.state = state
-        self.vault = SessionVault(lease.session)
+        self.vault = SessionVault(lease.session, lease.tenant)
         self._lease = lease
         self._gatekeeper = Gatekeeper(lease)
         self._governor = governor_of(lease.tenant)

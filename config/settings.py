@@ -1,13 +1,16 @@
 """Settings, from the environment. Importing them starts nothing and creates no file."""
 
 import os
+import re
 from datetime import timedelta
+from importlib.util import find_spec
 from pathlib import Path
 
 from django.utils.functional import SimpleLazyObject
 
 from config import environment
 from config.database import database_settings
+from config.errors import SetupError
 from config.home import home_path, secret_key
 
 STATEWARD_HOME: Path = home_path()
@@ -92,12 +95,27 @@ TEMPLATES = [
     },
 ]
 
+
+def _artifact_storage(place: str) -> dict[str, object]:
+    if not place:
+        return {"BACKEND": "ledger.disk.DiskStorage", "OPTIONS": {"location": STATEWARD_HOME / "artifacts"}}
+    found = re.fullmatch(r"s3://([a-z0-9][a-z0-9.-]{1,61}[a-z0-9])((?:/[\w=-][\w.=-]*)*)/?", place, re.ASCII)
+    if not found:
+        # The value is not quoted, since a mistaken one may hold a key.
+        raise SetupError(
+            "Write STATEWARD_ARTIFACTS as s3://BUCKET/PREFIX, or unset it to use the data folder."
+        )
+    if not (find_spec("storages") and find_spec("boto3")):
+        raise SetupError("STATEWARD_ARTIFACTS needs the s3 extra: pip install 'stateward-server[s3]'")
+    return {
+        "BACKEND": "ledger.s3.BucketStorage",
+        "OPTIONS": {"bucket_name": found[1], "location": found[2][1:]},
+    }
+
+
 STORAGES = {
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
-    "artifacts": {
-        "BACKEND": "django.core.files.storage.FileSystemStorage",
-        "OPTIONS": {"location": STATEWARD_HOME / "artifacts", "allow_overwrite": True},
-    },
+    "artifacts": _artifact_storage(os.environ.get("STATEWARD_ARTIFACTS", "").strip()),
 }
 
 STATIC_URL = "/static/"

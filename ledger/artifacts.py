@@ -1,27 +1,28 @@
-"""Where a session's artifacts are kept: by tenant, session and digest, in the storage named "artifacts"."""
+"""Artifacts' bytes, in the storage named "artifacts". A name is TENANT/SESSION/DIGEST."""
 
 from typing import IO
 
 from django.core.files import File
-from django.core.files.storage import storages
+from django.core.files.storage import Storage, storages
+from django.db import connection
 
-from ledger.models import Stream
 from stateward import RuleViolation
 
 
-def _name(session: str, sha256: str) -> str:
-    return f"{Stream.objects.values_list('tenant_id', flat=True).get(id=session)}/{session}/{sha256}"
+def _storage() -> Storage:
+    if not connection.in_atomic_block:
+        connection.close()  # back to the pool, since a transfer can take minutes
+    return storages["artifacts"]
 
 
-def store_artifact(session: str, content: IO[bytes], sha256: str) -> str:
-    # Always written, since what a killed worker left under this name may be only a part.
-    return f"artifacts:{storages['artifacts'].save(_name(session, sha256), File(content))}"
+def store_artifact(name: str, content: IO[bytes]) -> str:
+    # Always written, which mends an object that was damaged.
+    return f"artifacts:{_storage().save(name, File(content))}"
 
 
-def open_stored_artifact(session: str, sha256: str) -> IO[bytes]:
+def open_stored_artifact(name: str) -> IO[bytes]:
     try:
-        return storages["artifacts"].open(_name(session, sha256))
+        return _storage().open(name)
     except FileNotFoundError:
-        raise RuleViolation(
-            "artifact_lost", f"The artifact {sha256[:12]} is missing from the store."
-        ) from None
+        handle = name.rpartition("/")[2][:12]
+        raise RuleViolation("artifact_lost", f"The artifact {handle} is missing from the store.") from None

@@ -11,7 +11,7 @@ from django.conf import settings
 
 from ledger.artifacts import open_stored_artifact, store_artifact
 from ledger.keyfiles import private_file
-from ledger.models import Secret
+from ledger.models import Secret, Stream
 from stateward import RuleViolation
 
 _NONCE_BYTES = 12
@@ -28,8 +28,9 @@ def keyed_digest(data: bytes) -> str:
 
 
 class SessionVault:
-    def __init__(self, session: str) -> None:
-        self._session = session
+    def __init__(self, session: str, tenant: str | None = None) -> None:
+        """`tenant` saves a query, and lets a session keep artifacts before its stream exists."""
+        self._session, self._tenant = session, tenant
 
     def keep(self, secret: str) -> str:
         reference = keyed_digest(f"secret\n{self._session}\n{secret}".encode())[:32]
@@ -51,10 +52,14 @@ class SessionVault:
             ) from None
 
     def keep_artifact(self, content: IO[bytes], sha256: str) -> str:
-        return store_artifact(self._session, content, sha256)
+        return store_artifact(self._artifact_name(sha256), content)
 
     def open_artifact(self, sha256: str) -> IO[bytes]:
-        return open_stored_artifact(self._session, sha256)
+        return open_stored_artifact(self._artifact_name(sha256))
+
+    def _artifact_name(self, sha256: str) -> str:
+        tenant = self._tenant or Stream.objects.values_list("tenant_id", flat=True).get(id=self._session)
+        return f"{tenant}/{self._session}/{sha256}"
 
     def _place(self, reference: str) -> bytes:
         # Bound into the ciphertext, so that a row cannot be copied to another session.

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs one thing that a make target needs, if it is missing, without asking anything.
-# Usage: provide.sh venv | packages REQUIREMENT | postgres | browser
+# Usage: provide.sh venv | packages REQUIREMENT | postgres | browser | seaweedfs
 set -eu
 cd "$(dirname "$0")/.."
 PYTHON=${PYTHON:-python3}
@@ -65,7 +65,16 @@ browser() {
     .venv/bin/playwright install chromium
 }
 
+# An S3 server for the tests, which skip what needs it where it is missing.
+seaweedfs() {
+    if command -v weed >/dev/null || [ -x .venv/seaweedfs/bin/weed ]; then return; fi
+    command -v micromamba >/dev/null || return 0
+    echo "Installing seaweedfs into .venv/seaweedfs"
+    micromamba create --yes --quiet --prefix "$PWD/.venv/seaweedfs" --override-channels -c conda-forge seaweedfs ||
+        echo "Could not install seaweedfs, so the tests on S3 will be skipped." >&2
+}
+
 case "${1:-}" in
-venv | packages | postgres | browser) "$@" ;;
-*) fail "Usage: $0 venv | packages REQUIREMENT | postgres | browser" ;;
+venv | packages | postgres | browser | seaweedfs) "$@" ;;
+*) fail "Usage: $0 venv | packages REQUIREMENT | postgres | browser | seaweedfs" ;;
 esac

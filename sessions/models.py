@@ -65,6 +65,20 @@ class RequestKey(models.Model):
         return self.key
 
 
+class KeptArtifact(models.Model):
+    """An artifact that the session's events refer to, as the first of them describes it."""
+
+    pk = models.CompositePrimaryKey("stream_id", "sha256")
+    stream = models.ForeignKey(Stream, models.CASCADE, db_index=False)
+    sha256 = models.CharField(max_length=64)
+    size = models.BigIntegerField()
+    media_type = models.CharField(max_length=200)
+    uri = models.TextField()
+
+    def __str__(self) -> str:
+        return self.sha256
+
+
 class Work(models.Model):
     """When a branch next needs a worker, and which worker has it now."""
 

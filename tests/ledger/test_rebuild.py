@@ -6,6 +6,7 @@ from examples.closure import closure
 from examples.refund import refund
 from ledger.models import Stream
 from sessions.actions import send_input, start_session
+from tests.support.artifacts import shipping
 from tests.support.cast import open_gate
 from tests.support.running import run_to_rest
 
@@ -62,6 +63,7 @@ def live_a_little(cast):
         cast.supervisor.sign(open_gate(session), verdict, reason="Because")
         run_to_rest(session.pk)
     cast.start(refund, message="INV-1002")
+    cast.start(shipping, path=__file__)
     cast.start(refund, message="Not yet run", run=False)
     cast.supervisor.sign(open_gate(cast.start(closure, account="A")))
     held = cast.start(refund, message="INV-1003")

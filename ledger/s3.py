@@ -1,0 +1,33 @@
+"""Artifacts in an S3 bucket. boto3 reads the credentials, region and endpoint from the usual AWS_* variables."""
+
+from typing import Any
+
+from boto3.s3.transfer import TransferConfig
+from botocore.config import Config
+from botocore.exceptions import ClientError
+from django.core.files import File
+from storages.backends.s3 import S3Storage
+
+
+class BucketStorage(S3Storage):  # type: ignore[misc]  # django-storages has no types
+    def __init__(self, **options: Any) -> None:
+        super().__init__(
+            # One part in memory at a time, since each of a worker's threads may be uploading.
+            transfer_config=TransferConfig(use_threads=False, preferred_transfer_client="classic"),
+            client_config=Config(
+                connect_timeout=5,
+                read_timeout=60,
+                retries={"mode": "standard", "total_max_attempts": 3},
+                max_pool_connections=64,
+            ),
+            **options,
+        )
+
+    def _open(self, name: str, mode: str = "rb") -> "File[bytes]":
+        """A stream. django-storages would fetch the whole object first, and take a missing bucket for a loss."""
+        try:
+            return File(self.bucket.Object(self._normalize_name(name)).get()["Body"], name)
+        except ClientError as error:
+            if error.response.get("Error", {}).get("Code") == "NoSuchKey":
+                raise FileNotFoundError(name) from None
+            raise

@@ -1,0 +1,60 @@
+"""The projection of the artifacts that each session keeps, so that a download can find one by its digest."""
+
+from sessions.commits import Follower, register_follower
+from sessions.models import KeptArtifact
+from stateward._artifacts import REFERENCE
+from stateward._codec import JsonObject
+from stateward._engine.decide import Change
+from stateward._engine.kinds import Kind
+from stateward._references import artifacts_in
+
+# Only these fields have been through `conceal`. Elsewhere a model can write what looks like a reference.
+_FIELDS: dict[str, str] = {
+    Kind.SESSION_STARTED: "inputs",
+    Kind.INPUT_RECEIVED: "inputs",
+    Kind.FACT_VOUCHED: "facts",
+    Kind.FACT_REFRESHED: "value",
+    Kind.PREVIEW_MADE: "value",
+    Kind.TOOL_RETURNED: "value",
+    Kind.EFFECT_SETTLED: "value",
+    Kind.EFFECT_LATE: "value",
+}
+
+
+def artifact_reference(session_id: object, sha256: str) -> JsonObject | None:
+    """What `open_artifact` needs. The caller has checked that the session is this tenant's."""
+    kept = KeptArtifact.objects.filter(stream__id=str(session_id), sha256=sha256).first()
+    if kept is None:
+        return None
+    return {REFERENCE: kept.sha256, "size": kept.size, "media_type": kept.media_type, "uri": kept.uri}
+
+
+def _references(change: Change) -> list[JsonObject]:
+    return [
+        reference
+        for event in change.events
+        if (field := _FIELDS.get(event.header.kind))
+        for reference in artifacts_in(event.body.get(field))
+    ]
+
+
+def _write(change: Change) -> None:
+    rows = (
+        KeptArtifact(
+            stream_id=change.after.id,
+            sha256=each[REFERENCE],
+            size=each["size"],
+            media_type=each["media_type"],
+            uri=each["uri"],
+        )
+        for each in _references(change)
+    )
+    KeptArtifact.objects.bulk_create(rows, ignore_conflicts=True)
+
+
+def _clear(session: str) -> None:
+    KeptArtifact.objects.filter(stream__id=session).delete()
+
+
+def register() -> None:
+    register_follower(Follower(_references, _write, _clear))
