@@ -1,7 +1,7 @@
 """Secrets and artifacts never enter the ledger. In a value, each is replaced by a reference into a vault."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Protocol
 from urllib.parse import quote, quote_plus
 
@@ -66,8 +66,11 @@ def artifacts_in(value: Json) -> Iterator[JsonObject]:
             yield from artifacts_in(item)
 
 
-def conceal(value: Json, vault: Vault | None, where: str) -> Json:
-    """For every value that comes from outside. Without a vault, it may hold no secret and no artifact."""
+def conceal(value: Json, vault: Vault | None, where: str, hide: Sequence[str] = ()) -> Json:
+    """For every value that comes from outside. Without a vault, it may hold no secret and no artifact.
+
+    The secrets in `hide` are masked in each artifact's bytes, which models and reviewers can read.
+    """
 
     def swap(item: Json) -> Json:
         if not isinstance(item, dict | SecretStr | Artifact):
@@ -77,7 +80,7 @@ def conceal(value: Json, vault: Vault | None, where: str) -> Json:
                 f"{where} may not hold a secret, or the key {REFERENCE!r} or {artifacts.REFERENCE!r}."
             )
         if isinstance(item, Artifact):
-            return _store_artifact(item, vault, where)
+            return _store_artifact(item, vault, where, hide)
         secret = item.get_secret_value()
         if len(secret) > LONGEST_SECRET or printable(secret) != secret:
             raise BadValue(f"A secret in {where} is not text of {LONGEST_SECRET:,} characters or fewer.")
@@ -86,9 +89,15 @@ def conceal(value: Json, vault: Vault | None, where: str) -> Json:
     return _replaced(value, swap)
 
 
-def _store_artifact(artifact: Artifact, vault: Vault, where: str) -> JsonObject:
+def _store_artifact(artifact: Artifact, vault: Vault, where: str, hide: Sequence[str]) -> JsonObject:
     try:
-        copy, digest, size = artifacts.measured_copy(artifact.open())
+        source = artifact.open()
+        for secret in filter(None, hide):
+            if not artifact.commit:
+                source = artifacts.replaced_copy(source, secret.encode(), MASK.encode())
+            elif secret in artifact.read_text():
+                raise BadValue(f"A commit in {where} holds a secret, and Git's copy cannot be masked.")
+        copy, digest, size = artifacts.measured_copy(source)
     except OSError as error:
         raise BadValue(f"An artifact in {where} cannot be read: {error.strerror}.") from None
     with copy:
@@ -138,6 +147,10 @@ class Disclosure:
     def __init__(self, vault: Vault) -> None:
         self._vault = vault
         self._secrets: list[str] = []
+
+    @property
+    def given(self) -> Sequence[str]:
+        return self._secrets
 
     def reveal(self, value: Json) -> Json:
         def swap(item: Json) -> Json:

@@ -9,6 +9,7 @@ from examples.refund import refund
 from ledger.models import Stream
 from sessions.actions import confirm_gate, send_input, start_session
 from tests.approvals.test_decision_page import booking
+from tests.support.artifacts import shipping
 from tests.support.cast import open_gate, state_of
 from tests.support.running import run_to_rest
 
@@ -65,6 +66,7 @@ def live_a_little(cast):
         cast.supervisor.sign(open_gate(session), verdict, reason="Because")
         run_to_rest(session.pk)
     cast.start(refund, message="INV-1002")
+    cast.start(shipping, path=__file__)
     cast.start(refund, message="Not yet run", run=False)
     cast.supervisor.sign(open_gate(cast.start(closure, account="A")))
     held = cast.start(refund, message="INV-1003")
