@@ -8,3 +8,4 @@ class ConsoleConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("console.replay.customer").register()
+        import_module("console.overview.projections").register()

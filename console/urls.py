@@ -1,4 +1,4 @@
-from django.urls import path
+from django.urls import include, path
 
 from console.demo_page import demo_page
 from console.home_page import home
@@ -6,4 +6,5 @@ from console.home_page import home
 urlpatterns = [
     path("", home, name="home"),
     path("demo/", demo_page, name="demo"),
+    path("overview/", include("console.overview.urls")),
 ]

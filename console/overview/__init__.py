@@ -1,0 +1,1 @@
+"""The overview: how sessions, decisions and dependencies are doing."""

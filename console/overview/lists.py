@@ -1,0 +1,85 @@
+"""The rows behind the overview's numbers."""
+
+from typing import Any
+
+from django.db.models import F, QuerySet
+from django.db.models.functions import Coalesce
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from accounts.access import MemberRequest, member_page
+from accounts.api import query_choice
+from accounts.names import actor_names
+from accounts.paging import numbered_page
+from agents.breakers import queue_of
+from approvals.models import Gate
+from console.overview.scope import OUTCOMES, SPANS, VERDICTS, Scope
+from sessions.models import Session, Work
+from stateward._errors import BadValue
+
+
+def _name(request: MemberRequest, parameter: str) -> str:
+    name = request.GET.get(parameter, "")
+    if "\0" in name:
+        raise BadValue(f"`{parameter}` is not a name.")
+    return name
+
+
+def _show(request: MemberRequest, template: str, title: list[str | None], **context: Any) -> HttpResponse:
+    return render(request, f"overview/{template}.html", {"title": " · ".join(filter(None, title)), **context})
+
+
+@require_safe
+@member_page
+def sessions(request: MemberRequest) -> HttpResponse:
+    scope = Scope.of(request.member.tenant, request.GET)
+    rows, order = scope.sessions(), ["-started_at", "pk"]
+    if breaker := _name(request, "breaker"):
+        waiting = Work.objects.filter(waits_for=queue_of(scope.tenant.id, breaker))
+        rows = Session.objects.filter(tenant=scope.tenant, pk__in=waiting.values("stream"))
+    if outcome := query_choice(request.GET, "outcome", [*OUTCOMES]):
+        rows = rows.filter(status__in=OUTCOMES[outcome])
+    if day := query_choice(request.GET, "day", [*map(str, scope.dates)]):
+        rows = rows.filter(started_at__date=day)
+    if workflow := _name(request, "workflow"):
+        rows, order = rows.filter(workflow=workflow), ["-tokens", *order]
+    spent = rows.annotate(tokens=Coalesce("stream__usage__tokens", 0), money=F("stream__usage__money"))
+    title = ["Sessions", outcome, workflow, day, breaker and f"waiting for {breaker}"]
+    page = numbered_page(spent.order_by(*order), request.GET)
+    return _show(request, "sessions", title, scope=scope, page=page, timeless=breaker or day)
+
+
+@require_safe
+@member_page
+def decisions(request: MemberRequest) -> HttpResponse:
+    scope = Scope.of(request.member.tenant, request.GET)
+    return _gates(request, scope.decided_gates(), "Decided gates", scope=scope)
+
+
+@require_safe
+@member_page
+def queue(request: MemberRequest) -> HttpResponse:
+    scope = Scope.of(request.member.tenant, request.GET)
+    return _gates(request, scope.open_gates(), "Waiting gates", scope=scope, timeless=True)
+
+
+def _gates(request: MemberRequest, gates: QuerySet[Gate], title: str, **context: Any) -> HttpResponse:
+    span = SPANS.get(query_choice(request.GET, "waited", [*SPANS]) or "")
+    gates = gates.filter(span.holds) if span else gates
+    page = numbered_page(gates.select_related("stream__session").order_by("-waited", "pk"), request.GET)
+    return _show(request, "gates", [title, span.label.lower() if span else None], page=page, **context)
+
+
+@require_safe
+@member_page
+def verdicts(request: MemberRequest) -> HttpResponse:
+    scope = Scope.of(request.member.tenant, request.GET)
+    rows = scope.verdicts().select_related("stream__session")
+    if verdict := query_choice(request.GET, "verdict", [*VERDICTS]):
+        rows = rows.filter(verdict=verdict)
+    page = numbered_page(rows.order_by("-at", "stream", "seq"), request.GET)
+    names = actor_names(scope.tenant.id, (row.signer for row in page.rows))
+    entries = [(row, VERDICTS[row.verdict], names[row.signer]) for row in page.rows]
+    title = ["Verdicts", verdict and VERDICTS[verdict].lower()]
+    return _show(request, "verdicts", title, scope=scope, page=page, entries=entries)

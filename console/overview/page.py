@@ -1,0 +1,29 @@
+"""The overview page."""
+
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from accounts.access import MemberRequest, member_page
+from console.overview import figures
+from console.overview.chart import columns
+from console.overview.scope import PERIODS, Scope
+
+
+@require_safe
+@member_page
+def overview(request: MemberRequest) -> HttpResponse:
+    scope = Scope.of(request.member.tenant, request.GET)
+    outcomes = figures.outcomes(scope)
+    context = {
+        "scope": scope,
+        "periods": PERIODS,
+        "outcomes": outcomes,
+        "chart": columns(outcomes.days),
+        "decisions": figures.waits(scope, scope.decided_gates(), "overview-decisions"),
+        "queue": figures.waits(scope, scope.open_gates(), "overview-queue"),
+        "verdicts": figures.verdicts(scope),
+        "usage": figures.usage(scope),
+        "breakers": figures.breakers(scope),
+    }
+    return render(request, "overview/overview.html", context)

@@ -1,0 +1,59 @@
+"""Keeps usage and verdicts in step with the events, and adds nothing to a plain step."""
+
+from console.models import Usage, Verdict
+from sessions.commits import Follower, register_follower
+from stateward._engine.decide import Change
+from stateward._engine.kinds import Kind
+from stateward._engine.state import Status
+from stateward._record.signatures import GOVERNOR
+
+
+def _settles_usage(change: Change) -> bool:
+    before, after = change.before, change.after
+    if not (before.tokens or after.tokens):
+        return False
+    if after.status == Status.RUNNING:
+        # A gate that the Governor signs at once is a wait to a rebuild, which goes event by event.
+        return any(event.header.kind.startswith("gate.") for event in change.events)
+    return (before.status, before.tokens) != (after.status, after.tokens)
+
+
+def _write_usage(change: Change) -> None:
+    state = change.after
+    Usage.objects.bulk_create(
+        [Usage(stream_id=state.id, tokens=state.tokens, money=state.money)],
+        update_conflicts=True,
+        unique_fields=["stream"],
+        update_fields=["tokens", "money"],
+    )
+
+
+def _verdicts(change: Change) -> list[Verdict]:
+    return [
+        Verdict(
+            stream_id=header.stream,
+            seq=header.seq,
+            tenant_id=change.after.tenant,
+            gate=header.gate,
+            verdict=header.signature.verdict,
+            signer=header.actor,
+            at=header.at,
+        )
+        for header, *_ in change.events
+        if header.kind == Kind.GATE_SIGNED and header.signature and header.actor != GOVERNOR
+    ]
+
+
+def _write_verdicts(change: Change) -> None:
+    Verdict.objects.bulk_create(_verdicts(change))
+
+
+def register() -> None:
+    register_follower(
+        Follower(_settles_usage, _write_usage, lambda session: Usage.objects.filter(pk=session).delete())
+    )
+    register_follower(
+        Follower(
+            _verdicts, _write_verdicts, lambda session: Verdict.objects.filter(stream__id=session).delete()
+        )
+    )
