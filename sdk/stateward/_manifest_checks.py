@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from stateward import _limits as limits
 from stateward._codec import JsonObject
 from stateward._conditions import RESERVED_NAMES, condition
-from stateward._errors import BadValue, WorkflowError, refuse_if
+from stateward._errors import WorkflowError, refuse_if
 from stateward._manifest import (
     ENDINGS,
     FINISH,
@@ -24,13 +24,13 @@ from stateward._manifest import (
     PolicySpec,
     RouteSpec,
     SlotKind,
-    SlotSpec,
     StepSpec,
     ToolSpec,
-    reachable,
 )
 from stateward._parallel_checks import check_parallels
+from stateward._path_checks import check_paths
 from stateward._references import schema_has_secret
+from stateward._slot_checks import check_slots
 
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,49}")
 _PREVIEW_FIELDS = ("summary", "amount", "currency", "before", "after")
@@ -58,7 +58,7 @@ class _Checks:
     def run(self) -> None:
         manifest = self.manifest
         self.check_names()
-        self.check_slots()
+        check_slots(manifest)
         for name, tool in manifest.tools.items():
             self.check_tool(f"tool {name!r}", tool)
         self.check_decisions()
@@ -84,7 +84,7 @@ class _Checks:
             self.check_policy("ending", manifest.ending, args={"properties": {"outcome": {}}})
         for source, _ in manifest.invariants:
             self.check_condition("an invariant", source)
-        self.check_paths()
+        check_paths(manifest)
         check_parallels(manifest)
 
     def check_names(self) -> None:
@@ -106,54 +106,6 @@ class _Checks:
         ]
         for name in sorted(taken):
             raise WorkflowError(f"the name {name!r} has a meaning of its own here. Choose another.")
-
-    def check_slots(self) -> None:
-        for name, slot in self.manifest.slots.items():
-            self.check_rules(f"slot {name!r}", name, slot)
-            refuse_if(
-                slot.kind not in ("fact", "decision") and name in self.manifest.artifact_slots,
-                f"slot {name!r} holds an Artifact, which only a tool can make. Make it a Fact.",
-            )
-            refuse_if(
-                (slot.kind == "proposal" or name == MESSAGE_SLOT) and schema_has_secret(slot.item),
-                f"slot {name!r} holds a secret, which a model may neither write nor read. Make it a Fact or an Input.",
-            )
-            refuse_if(
-                slot.kind == "decision" and slot.shape != "single",
-                f"slot {name!r} is a Decision, which holds one value. Remove Log or Keyed.",
-            )
-            refuse_if(
-                name == MESSAGE_SLOT
-                and (slot.kind, slot.shape, slot.item.get("type")) != ("input", "single", "string"),
-                f"the slot {name!r} holds the customer's latest message, so it must be Input[str].",
-            )
-
-    def check_rules(self, where: str, name: str, slot: SlotSpec) -> None:
-        has_rules = slot.transitions or slot.rises or slot.max_age_seconds
-        refuse_if(has_rules and slot.shape != "single", f"{where} has rules, so it cannot be a Log or Keyed.")
-        refuse_if(
-            slot.rises and slot.item.get("type") not in ("integer", "number"),
-            f"{where} rises, so it must be a number.",
-        )
-        refuse_if(
-            slot.transitions and all(start is not None for start, _ in slot.transitions),
-            f"{where} starts empty, so its transitions need the key None, with the values that it may begin as.",
-        )
-        for value in (value for pair in slot.transitions for value in pair if value is not None):
-            try:
-                slot.checker.check(value, name)
-            except BadValue as error:
-                raise WorkflowError(f"a transition of {where} does not fit its type. {error}") from None
-        if slot.max_age_seconds:
-            refuse_if(slot.kind != "fact", f"{where} has a max_age, which only a Fact can have.")
-            for tool in (
-                tool
-                for tool, spec in self.manifest.tools.items()
-                if spec.writes == name and spec.needs_intent
-            ):
-                raise WorkflowError(
-                    f'{where} is fetched again when it ages, so {tool!r} needs effect="none" and no gate.'
-                )
 
     def check_slot(self, where: str, name: str, kind: SlotKind | None = None, rule: str = "") -> None:
         slots = self.manifest.slots
@@ -326,26 +278,3 @@ class _Checks:
             f"{where} cites its own Decision {gate.writes!r}. Leave it out.",
         )
         self.check_policy(where, gate.policy, args={"type": "object"})
-
-    def check_paths(self) -> None:
-        edges = {name: node.targets for name, node in self.manifest.nodes.items()}
-        backwards: dict[str, list[str]] = {}
-        for name, targets in self.manifest.edges_in_sequence.items():
-            for target in targets:
-                backwards.setdefault(target, []).append(name)
-        agents = {name: node for name, node in self.manifest.nodes.items() if isinstance(node, AgentSpec)}
-        handoffs = {name: list(agent.handoffs) for name, agent in agents.items()}
-        for name, agent in agents.items():
-            # An agent that a redirect leads to can finish, and so return.
-            detours = reachable((target for _, target in agent.requires), handoffs)
-            backwards.setdefault(name, []).extend(detours & agents.keys())
-        can_end = reachable(ENDINGS | {JOIN}, backwards)
-        stuck = [name for name in edges if name not in can_end]
-        for name in sorted(stuck, key=lambda name: len(edges[name])):
-            raise WorkflowError(
-                f"node {name!r} is a dead end: no path leads from it to an ending. "
-                "Give it then=COMPLETED, or an edge to a node that can end."
-            )
-        reached = reachable([self.manifest.start], edges)
-        for name in edges:
-            refuse_if(name not in reached, f"nothing leads to node {name!r}. Add an edge, or remove it.")
