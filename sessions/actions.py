@@ -51,7 +51,7 @@ def start_session(
     store_manifest(workflow._manifest)
     try:
         with transaction.atomic():
-            values = _values(workflow, blank.id, inputs, facts)
+            values = stored_values(workflow, blank.id, inputs, facts)
             about: JsonObject = {"subjects": tuple(subjects), "reference": reference, "request": request}
             change = decide(
                 blank,
@@ -83,7 +83,7 @@ def send_input(
             lock_stream(session_id)
         if earlier := _earlier(session_id, request):
             return earlier
-        values = _values(find_workflow(session.manifest), session_id, inputs, facts)
+        values = stored_values(find_workflow(session.manifest), session_id, inputs, facts)
         command = commands.Provide(actor=actor, expected_version=expected_version, request=request, **values)
         return Outcome(_execute(session, command))
 
@@ -125,7 +125,7 @@ def _execute(session: Session, command: commands.Command) -> SessionState:
     return execute(str(session.tenant_id), str(session.pk), command)
 
 
-def _values(
+def stored_values(
     workflow: Workflow | None, session: str, inputs: Values | None, facts: Values | None
 ) -> JsonObject:
     """Without the workflow's code, only the manifest's schemas check the values."""

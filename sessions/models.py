@@ -28,6 +28,7 @@ class Session(models.Model):
     parent = models.UUIDField(null=True)
     status = models.CharField(max_length=30, choices=STATUS_CHOICES)
     reason = models.TextField(help_text="Why it waits or is escalated, in words.")
+    with_people = models.BooleanField(default=False, help_text="Handed to a person, or taken over by one.")
     late_results = models.IntegerField(default=0)
     started_at = models.DateTimeField()
 

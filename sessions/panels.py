@@ -3,13 +3,19 @@
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from accounts.models import Member
 from accounts.names import actor_names
 from ledger.reading import read_events
+from sessions.input_forms import is_correctable
 from sessions.models import Session
 from sessions.projections import reason_for_waiting
+from sessions.queueing import reason_for_queueing
+from sessions.stepping_in import is_out_of_budget, may_step_in
+from stateward._engine.apply.staff import roles_that_cancel
 from stateward._engine.decide.calls import unknown_outcomes
 from stateward._engine.kinds import Kind
 from stateward._engine.state import OUTCOME_UNKNOWN, Cell, SessionState
+from stateward._manifest import MESSAGE_SLOT
 from stateward._record.events import Event
 
 # A session that waits on an unknown outcome barely moves, so its late result is near the end.
@@ -21,6 +27,9 @@ class SlotView(NamedTuple):
     kind: str
     cell: Cell | None
     source: str
+    changed: bool
+    before: Cell | None
+    correctable: bool
 
 
 class Spending(NamedTuple):
@@ -29,12 +38,15 @@ class Spending(NamedTuple):
     limit: int | Decimal | None
 
 
-def state_panel(state: SessionState) -> dict[str, Any]:
+def state_panel(state: SessionState, earlier: SessionState) -> dict[str, Any]:
+    """What differs from `earlier` is marked as changed."""
     names = actor_names(state.tenant, (cell.source for cell in state.cells.values()))
     slots = []
     for name, spec in state.manifest.slots.items():
-        cell = state.cells.get(name)
-        slots.append(SlotView(name, spec.kind, cell, names[cell.source] if cell else ""))
+        cell, before = state.cells.get(name), earlier.cells.get(name)
+        changed = state.routing != earlier.routing if spec.kind == "routing" else _held(cell) != _held(before)
+        source = names[cell.source] if cell else ""
+        slots.append(SlotView(name, spec.kind, cell, source, changed, before, is_correctable(state, name)))
     budget = state.budget
     budgets = [
         Spending("Steps", state.steps, budget.steps),
@@ -46,16 +58,39 @@ def state_panel(state: SessionState) -> dict[str, Any]:
         "seq": state.seq,
         "status": state.status,
         "slots": slots,
+        "changed": [slot.name for slot in slots if slot.changed],
         "routing": state.routing,
         "handed_over": [branch for branch in state.branches.values() if branch.payload],
         "budgets": budgets,
     }
 
 
+def _held(cell: Cell | None) -> object:
+    return cell and (cell.value, cell.status)
+
+
+def controls(member: Member, state: SessionState) -> dict[str, Any]:
+    """What this member can do to the session as it stands."""
+    acts = may_step_in(member) and not state.ended
+    ending, holder = state.manifest.ending, state.paused_by
+    one_signature_ends_it = ending is None or ending.quorum == 1
+    return {
+        "acts": acts,
+        "has_chat": MESSAGE_SLOT in state.manifest.slots,
+        "writes": acts and state.taken_over and holder == member.actor,
+        "holder": actor_names(state.tenant, [holder])[holder] if holder else "",
+        "cancels": acts
+        and one_signature_ends_it
+        and not state.cancelled_by
+        and not set(roles_that_cancel(state)).isdisjoint(member.roles),
+    }
+
+
 def banner(session: Session, state: SessionState) -> dict[str, Any]:
     halts = [branch.halt for branch in state.branches.values() if branch.halt]
     return {
-        "reason": reason_for_waiting(state),
+        "reason": reason_for_waiting(state) or reason_for_queueing(session),
+        "out_of_budget": is_out_of_budget(state),
         "gates": [gate.id for gate in state.gates.values() if gate.awaits_reviewer],
         "retryable": any(halt.code != OUTCOME_UNKNOWN for halt in halts),
         "unknown": [(key, branch.calls[0]) for key, branch in unknown_outcomes(state).items()],

@@ -39,8 +39,16 @@ def reason_for_waiting(state: SessionState) -> str:
     return f"{listener} is waiting for the customer."
 
 
-def _summary(state: SessionState) -> dict[str, str]:
-    return {"status": str(state.status), "reason": reason_for_waiting(state)}
+def is_handed_over(state: SessionState) -> bool:
+    return any(branch.halt and branch.halt.code == "handed_over" for branch in state.branches.values())
+
+
+def _summary(state: SessionState) -> dict[str, str | bool]:
+    return {
+        "status": str(state.status),
+        "reason": reason_for_waiting(state),
+        "with_people": state.taken_over or is_handed_over(state),
+    }
 
 
 def _alters_session_rows(change: Change) -> bool:

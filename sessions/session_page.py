@@ -1,80 +1,110 @@
 """One session: its timeline beside its state, and the fragments that keep both up to date."""
 
+from functools import reduce
 from typing import Any
 from uuid import UUID
 
-from django.contrib import messages
 from django.http import Http404, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_POST, require_safe
+from django.shortcuts import get_object_or_404, render
+from django.views.decorators.http import require_safe
 from django_htmx.http import trigger_client_event
 
-from accounts.access import MemberRequest, forbidden, member_page
+from accounts.access import MemberRequest, member_page
 from accounts.api import query_number
-from accounts.models import Member, Role
-from ledger.reading import read_event
+from ledger.reading import read_event, read_events
 from sessions import panels, timeline
-from sessions.actions import retry_session
+from sessions.diagram import diagram_of
 from sessions.model_calls import what_it_saw
 from sessions.models import Session
+from sessions.queueing import with_queue
 from sessions.registry import load_manifest
 from sessions.states import load_state
+from sessions.stepping_in import may_step_in
 from stateward._codec import loads_stored
+from stateward._engine.apply import apply
 from stateward._engine.kinds import Kind
 from stateward._engine.state import SessionState
-from stateward._errors import RuleViolation
-
-ROLES_THAT_RETRY = frozenset({Role.SUPERVISOR.value, Role.SUPPORT.value, Role.ADMIN.value})
+from stateward._record.events import Event
 
 
-def _session(request: MemberRequest, session_id: UUID) -> Session:
-    return get_object_or_404(
-        Session.objects.select_related("stream"), pk=session_id, tenant=request.member.tenant
-    )
+def session_of(request: MemberRequest, session_id: UUID) -> Session:
+    sessions = with_queue(Session.objects.select_related("stream"))
+    return get_object_or_404(sessions, pk=session_id, tenant=request.member.tenant)
 
 
 def _state(session: Session, at: int) -> SessionState:
     return load_state(str(session.pk), at, load_manifest(session.manifest))
 
 
-def _may_retry(member: Member) -> bool:
-    return not ROLES_THAT_RETRY.isdisjoint(member.roles)
+def _event(session: Session, seq: int) -> Event:
+    event = read_event(str(session.pk), seq) if 0 < seq <= session.stream.seq else None
+    if event is None:
+        raise Http404
+    return event
 
 
-def _overview(request: MemberRequest, session: Session) -> dict[str, Any]:
-    """Everything but the timeline. With `?at=`, the state panel alone stays behind."""
-    latest = _state(session, session.stream.seq)
-    at = query_number(request.GET, "at", latest.seq, least=1, most=latest.seq)
+def _standing(request: MemberRequest, session: Session, latest: SessionState) -> dict[str, Any]:
     return {
         "session": session,
         "latest": latest,
         "banner": panels.banner(session, latest),
-        "panel": panels.state_panel(latest if at == latest.seq else _state(session, at)),
-        "pinned": at if "at" in request.GET else None,
-        "may_retry": _may_retry(request.member),
+        "controls": panels.controls(request.member, latest),
+    }
+
+
+def _at_a_step(request: MemberRequest, session: Session) -> tuple[SessionState, dict[str, Any]]:
+    """The state at `?at=`, or else now, and what the page shows of it."""
+    last, pinned = session.stream.seq, "at" in request.GET
+    at = query_number(request.GET, "at", last, least=1, most=last)
+    earlier = _state(session, at - 1 if pinned else at)
+    events = [_event(session, at)] if pinned else []
+    state = reduce(apply, events, earlier)
+    return state, {
+        "session": session,
+        "panel": panels.state_panel(state, earlier),
+        "diagram": diagram_of(state),
+        "pinned": at if pinned else None,
+        "step": timeline.rows_of(session, events),
+        "may_correct": may_step_in(request.member) and not pinned and not state.ended,
     }
 
 
 @require_safe
 @member_page
 def session_page(request: MemberRequest, session_id: UUID) -> HttpResponse:
-    session = _session(request, session_id)
-    rows = timeline.page_ending_at(session, session.stream.seq)
-    context = _overview(request, session) | {"rows": rows, "shown": session.stream.seq}
+    session = session_of(request, session_id)
+    last = session.stream.seq
+    state, context = _at_a_step(request, session)
+    context |= _standing(request, session, state if state.seq == last else _state(session, last))
+    context |= {
+        "rows": timeline.page_ending_at(session, last),
+        "shown": last,
+        "following": request.GET.get("follow") != "off",
+    }
     return render(request, "sessions/session.html", context)
+
+
+@require_safe
+@member_page
+def state_at(request: MemberRequest, session_id: UUID) -> HttpResponse:
+    _, context = _at_a_step(request, session_of(request, session_id))
+    return render(request, "sessions/_state_update.html", context)
 
 
 @require_safe
 @member_page
 def updates(request: MemberRequest, session_id: UUID) -> HttpResponse:
     """What follows the last event that the page has."""
-    session = _session(request, session_id)
+    session = session_of(request, session_id)
     after = query_number(request.GET, "after", 0)
     if after >= session.stream.seq:
         return HttpResponse(status=204)
     until = min(after + timeline.EVENTS_ON_A_PAGE, session.stream.seq)
     rows = timeline.rows_between(session, after, until)
-    context = _overview(request, session) | {"rows": rows, "shown": until}
+    context = _standing(request, session, _state(session, session.stream.seq)) | {
+        "rows": rows,
+        "shown": until,
+    }
     response = render(request, "sessions/_updates.html", context)
     if until < session.stream.seq:
         trigger_client_event(response, "session-advanced", after="swap")
@@ -84,19 +114,17 @@ def updates(request: MemberRequest, session_id: UUID) -> HttpResponse:
 @require_safe
 @member_page
 def earlier(request: MemberRequest, session_id: UUID) -> HttpResponse:
-    session = _session(request, session_id)
+    session = session_of(request, session_id)
     before = query_number(request.GET, "before", 1, least=1, most=session.stream.seq)
     rows = timeline.page_ending_at(session, before - 1)
-    return render(request, "sessions/_earlier.html", {"session": session, "rows": rows})
+    return render(request, "sessions/_earlier_page.html", {"session": session, "rows": rows})
 
 
 @require_safe
 @member_page
 def event_detail(request: MemberRequest, session_id: UUID, seq: int) -> HttpResponse:
-    session = _session(request, session_id)
-    event = read_event(str(session.pk), seq) if 0 < seq <= session.stream.seq else None
-    if event is None:
-        raise Http404
+    session = session_of(request, session_id)
+    event = _event(session, seq)
     context: dict[str, Any] = {
         "session": session,
         "event": event,
@@ -109,14 +137,22 @@ def event_detail(request: MemberRequest, session_id: UUID, seq: int) -> HttpResp
     return render(request, "sessions/_event.html", context)
 
 
-@require_POST
+@require_safe
 @member_page
-def retry(request: MemberRequest, session_id: UUID) -> HttpResponse:
-    session = _session(request, session_id)
-    if not _may_retry(request.member):
-        return forbidden(request, "Retrying a session needs the role supervisor, support or admin.")
-    try:
-        retry_session(session, actor=request.member.actor)
-    except RuleViolation as violation:
-        messages.error(request, violation.reason)
-    return redirect("session", session.pk)
+def origin(request: MemberRequest, session_id: UUID, seq: int) -> HttpResponse:
+    """The event that wrote a value, and the events that it read."""
+    session = session_of(request, session_id)
+    event = _event(session, seq)
+    read = timeline.events_numbered(session, _read_by(event)[-timeline.EVENTS_ON_A_PAGE :])
+    row, *sources = timeline.rows_of(session, [event, *read])
+    return render(request, "sessions/_origin.html", {"session": session, "row": row, "sources": sources})
+
+
+def _read_by(event: Event) -> tuple[int, ...]:
+    """A proposal names no reads of its own. It rests on what its model was last shown."""
+    header = event.header
+    if header.kind != Kind.PROPOSAL_MADE:
+        return header.read
+    recent = read_events(header.stream, max(header.seq - timeline.EVENTS_ON_A_PAGE, 0), header.seq)
+    asks = [each for each, *_ in recent if each.kind == Kind.MODEL_ASKED and each.branch == header.branch]
+    return (*asks[-1].read, asks[-1].seq) if asks else header.read

@@ -1,11 +1,16 @@
 """Tells open pages that a stream has moved on. They fetch the rest over HTTP, where access is checked again."""
 
 import asyncio
+from contextlib import suppress
+from importlib import import_module
 from typing import Any
 from urllib.parse import urlsplit
 
+from channels.auth import get_user
 from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncJsonWebsocketConsumer
+from django.conf import settings
+from django.db import DatabaseError
 
 from accounts.access import member_of
 from accounts.models import Member
@@ -14,6 +19,8 @@ from sessions.models import Session
 
 # The page then reconnects. That checks its sign-in again, and renews groups that Channels would let expire.
 LIFETIME_SECONDS = 15 * 60
+# Signing out, a new password and an expired sign-in move no stream, so each socket also looks for itself.
+RECHECK_SECONDS = 10.0
 
 
 class LedgerSocket(AsyncJsonWebsocketConsumer):
@@ -23,7 +30,9 @@ class LedgerSocket(AsyncJsonWebsocketConsumer):
     """Notices that come sooner than this after the last are merged into one."""
 
     _notices: asyncio.Queue[dict[str, Any]]
-    _relay: asyncio.Task[None] | None = None
+    _doubt: asyncio.Event
+    _tenant = ""
+    _tasks: tuple[asyncio.Task[None], ...] = ()
 
     def group_for(self, member: Member) -> str | None:
         return None
@@ -35,21 +44,25 @@ class LedgerSocket(AsyncJsonWebsocketConsumer):
             await self.close()
             return
         self._notices = asyncio.Queue(maxsize=1)
-        self.groups = [group, EVERYONE]  # Channels leaves these on disconnecting.
+        self._doubt = asyncio.Event()
+        # Channels leaves these on disconnecting. The tenant's own stream moves when a role changes.
+        self.groups = [group, stream_group(self._tenant), EVERYONE]
         for name in self.groups:
             await self.channel_layer.group_add(name, self.channel_name)
         ensure_bridge()
         await self.accept()
-        self._relay = asyncio.create_task(self._relay_notices())
+        self._tasks = (asyncio.create_task(self._relay_notices()), asyncio.create_task(self._watch_access()))
 
     async def disconnect(self, code: int) -> None:
-        if self._relay:
-            self._relay.cancel()
+        for task in self._tasks:
+            task.cancel()
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None, **_: Any) -> None:
         """Pages have nothing to say here."""
 
     async def ledger_advanced(self, message: dict[str, Any]) -> None:
+        if message["stream"] == self._tenant:
+            self._doubt.set()
         self._keep_latest({"stream": message["stream"], "seq": message["seq"]})
 
     async def ledger_reconnected(self, message: dict[str, Any]) -> None:
@@ -66,7 +79,32 @@ class LedgerSocket(AsyncJsonWebsocketConsumer):
     def _admit(self) -> str | None:
         user: Any = self.scope["user"]
         member = member_of(user)
-        return self.group_for(member) if member else None
+        if member is None:
+            return None
+        self._tenant = str(member.tenant_id)
+        return self.group_for(member)
+
+    async def _is_still_a_member(self) -> bool:
+        # The scope's own copy of the sign-in was read once, when the socket opened.
+        stored = import_module(settings.SESSION_ENGINE).SessionStore(self.scope["session"].session_key)
+        fresh: Any = {"session": stored}
+        user: Any = await get_user(fresh)
+        return await database_sync_to_async(member_of)(user) is not None
+
+    async def _watch_access(self) -> None:
+        # A socket whose access cannot be checked closes too, and its page reconnects.
+        with suppress(DatabaseError):
+            while True:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._doubt.wait(), RECHECK_SECONDS)
+                self._doubt.clear()
+                if not await self._is_still_a_member():
+                    break
+        for task in self._tasks:
+            if task is not asyncio.current_task():
+                task.cancel()
+        with suppress(OSError):
+            await self.close()
 
     def _keep_latest(self, notice: dict[str, Any]) -> None:
         if self._notices.full():

@@ -1,8 +1,10 @@
 """A stretch of a session's events, as the rows of its timeline."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from accounts.names import actor_names
+from ledger.models import EventBody, EventHeader
 from ledger.reading import read_events
 from sessions.model_calls import usage_in
 from sessions.models import Session
@@ -10,7 +12,7 @@ from sessions.sentences import WORDINGS, Told, sentence_for
 from stateward._codec import JsonObject, shorten
 from stateward._engine.conversation import Utterance, utterance_in
 from stateward._engine.kinds import Kind
-from stateward._record.events import Event, Header
+from stateward._record.events import Event, Header, Stored, unseal
 
 EVENTS_ON_A_PAGE = 100
 _LONGEST_SENTENCE = 240
@@ -23,10 +25,24 @@ class Row(NamedTuple):
     utterance: Utterance | None
     usage: str
     payload: JsonObject | None
+    note: str
 
 
 def rows_between(session: Session, after: int, until: int) -> list[Row]:
-    events = list(read_events(str(session.pk), after, until))
+    return rows_of(session, list(read_events(str(session.pk), after, until)))
+
+
+def events_numbered(session: Session, numbers: Collection[int]) -> list[Event]:
+    """Two queries, however far apart they are."""
+    wanted = {"stream_id": session.pk, "seq__in": numbers}
+    bodies = {
+        seq: rest for seq, *rest in EventBody.objects.filter(**wanted).values_list("seq", "salt", "data")
+    }
+    headers = EventHeader.objects.filter(**wanted).order_by("seq").values_list("seq", "data")
+    return [unseal(Stored._make((data, *bodies.get(seq, (None, None))))) for seq, data in headers]
+
+
+def rows_of(session: Session, events: list[Event]) -> list[Row]:
     names = actor_names(session.tenant_id, (event.header.actor for event in events))
     return [_row(event, names[event.header.actor]) for event in events]
 
@@ -39,4 +55,7 @@ def _row(event: Event, who: str) -> Row:
     sentence = shorten(sentence_for(Told(who, event.header, event.body)), _LONGEST_SENTENCE)
     kind = Kind(event.header.kind)
     payload = event.body["payload"] if kind == Kind.AGENT_HANDED_OFF else None
-    return Row(event.header, sentence, WORDINGS[kind].tone, utterance_in(event), usage_in(event), payload)
+    note = event.body["text"] if kind == Kind.STAFF_NOTED else ""
+    return Row(
+        event.header, sentence, WORDINGS[kind].tone, utterance_in(event), usage_in(event), payload, note
+    )

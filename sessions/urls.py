@@ -2,7 +2,7 @@ from typing import Any
 
 from django.urls import path
 
-from sessions import session_page
+from sessions import session_page, staff_views
 from sessions.chat.page import chat_page
 from sessions.list_page import session_list
 from sessions.sockets import SessionSocket, TenantSocket
@@ -14,7 +14,11 @@ urlpatterns = [
     path("sessions/<uuid:session_id>/updates/", session_page.updates, name="session-updates"),
     path("sessions/<uuid:session_id>/earlier/", session_page.earlier, name="session-earlier"),
     path("sessions/<uuid:session_id>/events/<int:seq>/", session_page.event_detail, name="session-event"),
-    path("sessions/<uuid:session_id>/retry/", session_page.retry, name="session-retry"),
+    path("sessions/<uuid:session_id>/events/<int:seq>/origin/", session_page.origin, name="session-origin"),
+    path("sessions/<uuid:session_id>/state/", session_page.state_at, name="session-state"),
+    path("sessions/<uuid:session_id>/inputs/<str:slot>/", staff_views.input_form, name="session-input"),
+    path("sessions/<uuid:session_id>/step-in/", staff_views.step_in, name="session-step-in"),
+    path("sessions/<uuid:session_id>/cancel/", staff_views.cancel, name="session-cancel"),
 ]
 
 _sockets: dict[str, Any] = {

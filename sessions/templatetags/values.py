@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 from itertools import islice
 
 from django import template
+from django.template.defaultfilters import filesizeformat
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from stateward._codec import Json, JsonObject, dumps, visible
-from stateward._references import is_reference
+from stateward._references import handle_of, is_artifact, is_reference
 
 register = template.Library()
 
@@ -30,6 +31,8 @@ def raw_json(shown: Json) -> str:
 @register.filter
 def value(shown: Json, most_entries: int | None = None) -> SafeString:
     """As tables. Without `most_entries` nothing is left out, as a signer needs."""
+    if is_artifact(shown):
+        return _artifact(shown)
     if not isinstance(shown, dict | list) or not shown or is_reference(shown):
         return _scalar(shown)
     if isinstance(shown, dict):
@@ -41,6 +44,19 @@ def value(shown: Json, most_entries: int | None = None) -> SafeString:
     if most_entries is None or len(shown) <= most_entries:
         return table
     return format_html('{}<p class="muted">and {} more</p>', table, len(shown) - most_entries)
+
+
+def _artifact(reference: JsonObject) -> SafeString:
+    excerpt = reference.get("excerpt")
+    return format_html(
+        '<div class="artifact">Artifact <code>{}</code> <span class="muted">{} · {}</span>{}</div>',
+        handle_of({name: str(part) for name, part in reference.items()}),
+        filesizeformat(reference.get("size", 0)),
+        text(reference.get("media_type", "")),
+        format_html("<details><summary>How it starts</summary><pre>{}</pre></details>", text(excerpt))
+        if excerpt
+        else "",
+    )
 
 
 def _scalar(shown: Json) -> SafeString:
@@ -63,6 +79,7 @@ def _is_tabular(items: list[Json]) -> bool:
     return len(items) > 1 and all(
         isinstance(item, dict)
         and not is_reference(item)
+        and not is_artifact(item)
         and 0 < len(item) <= _MOST_COLUMNS
         and list(item) == list(items[0])
         and not any(isinstance(cell, dict | list) for cell in item.values())

@@ -9,6 +9,9 @@ export function element(tag, className, ...children) {
 export const isolated = (text) => element("bdi", "", text);
 
 export function bubble(speaker, text) {
-  const who = element("span", "unseen", speaker === "customer" ? "You: " : "Agent: ");
+  const who =
+    speaker === "staff"
+      ? element("span", "speaker", "A person on our team ")
+      : element("span", "unseen", speaker === "customer" ? "You: " : "Agent: ");
   return element("p", `bubble ${speaker}`, who, isolated(text));
 }

@@ -1,0 +1,71 @@
+"""The form that corrects an Input: its fields from the slot's schema, and its value from what was typed."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from stateward._codec import Json, JsonObject, dumps, loads
+from stateward._engine.state import SessionState
+from stateward._manifest import MESSAGE_SLOT, SlotSpec
+from stateward._references import is_reference
+
+
+class Field(NamedTuple):
+    name: str
+    kind: str
+    """One of secret, text, or json for anything else."""
+    text: str
+    choices: list[str]
+    required: bool
+    nullable: bool
+    hint: str
+
+
+def is_correctable(state: SessionState, slot: str) -> bool:
+    spec = state.manifest.slots.get(slot)
+    return spec is not None and spec.kind == "input" and slot != MESSAGE_SLOT
+
+
+def fields_of(slot: str, spec: SlotSpec, current: Json = None) -> list[Field]:
+    if spec.shape == "log":
+        current = None  # A write adds an entry.
+    if not (properties := spec.written.get("properties")):
+        return [_field(slot, spec.written, current, required=True)]
+    required = spec.written.get("required", ())
+    return [
+        _field(name, schema, (current or {}).get(name), required=name in required)
+        for name, schema in properties.items()
+    ]
+
+
+def _field(name: str, schema: Json, current: Json, *, required: bool) -> Field:
+    options: list[JsonObject] = schema.get("anyOf", [schema]) if isinstance(schema, dict) else [{}]
+    real = [option for option in options if option.get("type") != "null"]
+    only = real[0] if len(real) == 1 else {}
+    kind = "secret" if only.get("format") == "secret" else "text" if only.get("type") == "string" else "json"
+
+    def written(value: Json) -> str:
+        return str(value) if kind == "text" else dumps(value).decode()
+
+    choices = [True, False] if only.get("type") == "boolean" else only.get("enum", [])
+    hints = {
+        "integer": "A whole number",
+        "number": "A number",
+        "boolean": "",
+        "string": only.get("format", ""),
+    }
+    hint = "A secret: type it again" if kind == "secret" else hints.get(str(only.get("type")), "As JSON")
+    text = "" if current is None or is_reference(current) else written(current)
+    return Field(name, kind, text, list(map(written, choices)), required, len(real) < len(options), hint)
+
+
+def value_from(slot: str, spec: SlotSpec, typed: Mapping[str, str]) -> Json:
+    """The workflow's own types check it afterwards."""
+    values: JsonObject = {}
+    for field in fields_of(slot, spec):
+        if text := typed.get(field.name, ""):
+            values[field.name] = loads(text, field.name) if field.kind == "json" else text
+        elif field.nullable:
+            values[field.name] = None
+        elif field.kind == "text" and not field.hint and not field.choices:
+            values[field.name] = ""
+    return values if spec.written.get("properties") else values.get(slot)

@@ -1,0 +1,156 @@
+"""What staff can do to a session. Each is recorded under their name."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from decimal import Decimal
+
+from django.db import transaction
+
+from accounts.models import Member, PublicKey, Role
+from ledger.append import hold_position, lock_stream
+from ledger.reading import read_events
+from sessions.actions import stored_values
+from sessions.commits import execute
+from sessions.governor import governor_of
+from sessions.models import Session
+from sessions.projections import is_handed_over
+from sessions.registry import find_workflow
+from sessions.states import load_state
+from stateward._codec import Json, JsonObject
+from stateward._engine import commands
+from stateward._engine.apply.staff import RAISABLE
+from stateward._engine.kinds import Kind
+from stateward._engine.state import SessionState
+from stateward._errors import BadValue, RuleViolation, require
+from stateward._record.ballots import Ballot
+from stateward._record.signatures import APPROVE
+
+ROLES_THAT_STEP_IN = frozenset({Role.SUPERVISOR.value, Role.SUPPORT.value, Role.ADMIN.value})
+_EVENTS_SEARCHED_FOR_A_REPEAT = 150
+_BUDGET_HALTS = frozenset({*RAISABLE, "prompt"})
+
+
+def may_step_in(member: Member) -> bool:
+    return not ROLES_THAT_STEP_IN.isdisjoint(member.roles)
+
+
+@contextmanager
+def _holding(member: Member, session: Session) -> Iterator[SessionState]:
+    """Gives the latest state, which nobody else can move until the block ends."""
+    require(may_step_in(member), "role", "Stepping in needs the role supervisor, support or admin.")
+    governor_of(str(session.tenant_id))  # it may lock the tenant's stream, which must come before a session's
+    with transaction.atomic():
+        lock_stream(str(session.pk))
+        yield load_state(str(session.pk))
+
+
+def _execute(session: Session, command: commands.Command) -> SessionState:
+    return execute(str(session.tenant_id), str(session.pk), command)
+
+
+def _is_repeat(member: Member, state: SessionState, after: int, kind: Kind, body: JsonObject) -> bool:
+    """`after` is the last event that the member had seen. The same from them since is a double submit."""
+    since = read_events(state.id, max(after, state.seq - _EVENTS_SEARCHED_FOR_A_REPEAT), state.seq)
+    return any(
+        (each.header.kind, each.header.actor, each.body) == (kind, member.actor, body) for each in since
+    )
+
+
+def pause(member: Member, session: Session) -> SessionState:
+    with _holding(member, session):
+        return _execute(session, commands.Pause(actor=member.actor))
+
+
+def take_over(member: Member, session: Session) -> SessionState:
+    with _holding(member, session) as state:
+        if state.taken_over and state.paused_by == member.actor:
+            return state
+        return _execute(session, commands.Pause(actor=member.actor, take_over=True))
+
+
+def resume(member: Member, session: Session, message: str = "") -> SessionState:
+    """Also hands back a chat, which answers an agent's request for a person."""
+    with _holding(member, session) as before:
+        state = _execute(session, commands.Unpause(actor=member.actor, message=message))
+        if before.taken_over and is_handed_over(state):
+            return _execute(session, commands.Resume(actor=member.actor))
+        return state
+
+
+def retry(member: Member, session: Session) -> SessionState:
+    with _holding(member, session):
+        return _execute(session, commands.Resume(actor=member.actor))
+
+
+def say(member: Member, session: Session, text: str, *, after: int) -> SessionState:
+    with _holding(member, session) as state:
+        if _is_repeat(member, state, after, Kind.STAFF_SAID, {"text": text}):
+            return state
+        return _execute(session, commands.SayAsStaff(actor=member.actor, text=text))
+
+
+def leave_note(member: Member, session: Session, text: str, *, after: int) -> SessionState:
+    with _holding(member, session) as state:
+        if _is_repeat(member, state, after, Kind.STAFF_NOTED, {"text": text}):
+            return state
+        return _execute(session, commands.LeaveNote(actor=member.actor, text=text))
+
+
+def correct_input(
+    member: Member, session: Session, slot: str, value: Json, reason: str, *, after: int
+) -> SessionState:
+    with _holding(member, session) as state:
+        inputs = stored_values(find_workflow(session.manifest), state.id, {slot: value}, None)["inputs"]
+        if _is_repeat(member, state, after, Kind.INPUT_CORRECTED, {"inputs": inputs, "reason": reason}):
+            return state
+        return _execute(session, commands.CorrectInput(actor=member.actor, inputs=inputs, reason=reason))
+
+
+def raise_budget(member: Member, session: Session, budget: Mapping[str, int | Decimal]) -> SessionState:
+    """A session that a budget had stopped goes on."""
+    with _holding(member, session):
+        if not budget:
+            raise BadValue("Give a new limit for at least one budget.")
+        state = _execute(session, commands.RaiseBudget(actor=member.actor, budget=budget))
+        if is_out_of_budget(state):
+            return _execute(session, commands.Resume(actor=member.actor))
+        return state
+
+
+def is_out_of_budget(state: SessionState) -> bool:
+    return any(branch.halt and branch.halt.code in _BUDGET_HALTS for branch in state.branches.values())
+
+
+def settle(
+    member: Member, session: Session, key: str, outcome: commands.Outcome, reason: str
+) -> SessionState:
+    with _holding(member, session):
+        if not reason.strip():
+            raise BadValue("Say what you found, and where.")
+        return _execute(session, commands.Settle(actor=member.actor, key=key, outcome=outcome, reason=reason))
+
+
+def cancel(
+    member: Member, session: Session, *, reason: str, salt: str, key: str, signature: str
+) -> SessionState:
+    """The engine checks the role, since a workflow's ending may name its own."""
+    tenant = str(session.tenant_id)
+    governor_of(tenant)  # it may need to write to the tenant's stream, which is about to be held still
+    with transaction.atomic():
+        # Nobody can take the key or the role away between this read and the commit.
+        position = hold_position(tenant)
+        roles = Member.objects.filter(tenant__id=tenant, id=member.id).values_list("roles", flat=True).first()
+        held = PublicKey.objects.filter(tenant__id=tenant, holder=member.actor, revoked_at=None)
+        public = dict(held.values_list("key_id", "public")).get(key)
+        if public is None:
+            raise RuleViolation("bad_key", "This key is not one of yours, or it has been revoked.")
+        command = commands.Cancel(
+            ballot=Ballot(verdict=APPROVE, reason=reason),
+            salt=salt,
+            signature=signature,
+            signer=member.actor,
+            public_key=public,
+            roles=roles or (),
+            roster=position,
+        )
+        return _execute(session, command)

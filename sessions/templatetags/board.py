@@ -1,0 +1,19 @@
+"""The board's words."""
+
+from django import template
+
+from sessions.list_page import URGENCIES
+from sessions.models import Session
+from sessions.queueing import reason_for_queueing
+
+register = template.Library()
+
+
+@register.filter
+def why_it_waits(session: Session) -> str:
+    return session.reason or reason_for_queueing(session)
+
+
+@register.filter
+def urgency_in_words(urgency: int) -> str:
+    return list(URGENCIES)[urgency]

@@ -1,0 +1,116 @@
+// Stepping in: the session page's buttons, dialogs and forms. A refusal leaves what was typed in place.
+
+import { forgetDeviceKey, member } from "./device-key.js";
+import { post, Refusal } from "./requests.js";
+import { cancellationBallot, signDigests } from "./signing.js";
+
+const SIGN_IN = ["Sign in again", `/sign-in/?next=${encodeURIComponent(location.pathname)}`];
+const WAYS_OUT = { sign_in_again: SIGN_IN, bad_key: SIGN_IN, no_passkey: ["Add a passkey", "/keys/mine/"] };
+
+const main = document.getElementById("main");
+const { session, stepIn } = main.dataset;
+const busy = new Set();
+// What each form had seen when it was first sent. By it, the server knows a second attempt for a repeat.
+const firstSentAt = new Map();
+let lastVersion = 0;
+
+function showRefusal(alert, error) {
+  alert.hidden = false;
+  alert.textContent = error instanceof Refusal ? error.message : `This browser could not do that: ${error.message}`;
+  const [textContent, href] = WAYS_OUT[error.code] ?? [];
+  if (href) alert.append(" ", Object.assign(document.createElement("a"), { textContent, href }));
+}
+
+async function attempt(source, alert, act) {
+  if (busy.has(source)) return false;
+  busy.add(source);
+  alert.hidden = true;
+  source.ariaBusy = "true";
+  try {
+    lastVersion = (await act()).version;
+    return true;
+  } catch (error) {
+    showRefusal(alert, error);
+    if (error.code === "bad_key") await forgetDeviceKey();
+    return false;
+  } finally {
+    busy.delete(source);
+    source.ariaBusy = null;
+  }
+}
+
+async function cancel(form) {
+  const reason = form.elements.text.value.toWellFormed();
+  const salt = Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+  const ballot = await cancellationBallot(member, session, salt, reason);
+  return post(form.dataset.url, { reason, salt, ...(await signDigests([ballot], { passkey: "passkey" in form.dataset })) });
+}
+
+function send(form) {
+  if (form.dataset.sends === "cancel") return cancel(form);
+  if (!firstSentAt.has(form)) firstSentAt.set(form, Math.max(lastVersion, document.getElementById("shown").value));
+  const fields = [...form.querySelectorAll("[data-field]")].map((field) => [field.dataset.field, field.value]);
+  const named = Object.fromEntries(new FormData(form));
+  return post(stepIn, { ...named, does: form.dataset.sends, after: firstSentAt.get(form), fields: Object.fromEntries(fields) });
+}
+
+async function load(part, url) {
+  if (part.dataset.loaded === url && "typed" in part.dataset) return;
+  delete part.dataset.typed;
+  part.dataset.loaded = url;
+  part.textContent = "Loading…";
+  const response = await fetch(url, { headers: { "HX-Request": "true" } }).catch(() => null);
+  const html = response?.ok && (await response.text().catch(() => ""));
+  if (part.dataset.loaded !== url) return;
+  if (html) htmx.swap(part, html, { swapStyle: "innerHTML" });
+  else part.textContent = "This did not load. Close it, and try again.";
+}
+
+function open({ opens, loads, key }) {
+  const dialog = document.getElementById(`${opens}-dialog`);
+  if (key) dialog.querySelector("[name=key]").value = key;
+  if (loads) load(dialog.querySelector("[data-loaded]"), loads);
+  if (!dialog.open) dialog.showModal();
+}
+
+// Drafts outlive a reload and a trip to the sign-in page, but not the tab.
+const draftName = (form) => `draft ${member} ${session} ${form.dataset.sends}`;
+
+function enableForm(form, acted) {
+  const { text } = form.elements;
+  const loaded = form.querySelector("[data-loaded]");
+  if (text) text.value ||= sessionStorage.getItem(draftName(form)) ?? "";
+  text?.addEventListener("input", () => sessionStorage.setItem(draftName(form), text.value));
+  loaded?.addEventListener("input", () => (loaded.dataset.typed = ""));
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    const sent = text?.value;
+    if (!(await attempt(form, form.querySelector("[role=alert]"), () => send(form)))) return;
+    const typedSince = text?.value.startsWith(sent) ? text.value.slice(sent.length) : text?.value;
+    firstSentAt.delete(form);
+    sessionStorage.removeItem(draftName(form));
+    delete loaded?.dataset.typed;
+    form.reset();
+    if (text) text.value = typedSince;
+    form.closest("dialog")?.close();
+    acted();
+  });
+}
+
+export function enableSteppingIn(acted) {
+  for (const form of main.querySelectorAll("[data-sends]")) enableForm(form, acted);
+  main.addEventListener("click", async ({ target }) => {
+    const { does, opens, closes } = target.dataset;
+    if (opens) open(target.dataset);
+    if (closes !== undefined) target.closest("dialog").close();
+    if (!does) return;
+    await attempt(target, document.getElementById("refusal"), () => post(stepIn, { does }));
+    acted();
+  });
+  document.querySelector("#composer textarea")?.addEventListener("keydown", (event) => {
+    // While an input method is composing, Enter picks a word.
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    event.target.form.requestSubmit();
+  });
+}
