@@ -2,7 +2,7 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-    dependencies = (("agent_sessions", "0004_policies"),)
+    dependencies = (("agent_sessions", "0004_record_artifacts"),)
 
     operations = (
         migrations.AddField(
