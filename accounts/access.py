@@ -12,7 +12,7 @@ from django.views.decorators.cache import never_cache
 from django_htmx.http import HttpResponseClientRefresh
 
 from accounts.api import error_response, problem
-from accounts.models import Member
+from accounts.models import Member, Role
 from stateward._errors import BadValue, RuleViolation
 
 View = Callable[..., HttpResponse]
@@ -49,6 +49,17 @@ def member_page(view: View) -> View:
             return render(request, "404.html", status=404)
         except BadValue as error:
             return render(request, "400.html", {"reason": error.reason}, status=400)
+
+    return guarded
+
+
+def admin_page(view: View) -> View:
+    @member_page
+    @wraps(view)
+    def guarded(request: MemberRequest, **route: Any) -> HttpResponse:
+        if Role.ADMIN not in request.member.roles:
+            return forbidden(request, "This page is for admins. Ask one to make the change for you.")
+        return view(request, **route)
 
     return guarded
 

@@ -2,11 +2,13 @@
 
 import secrets
 from collections.abc import Iterable
+from decimal import Decimal
 from hashlib import sha256
 from uuid import uuid4
 
 from django.contrib.auth.models import User
 from django.db import transaction
+from django.db.models import QuerySet
 
 from accounts.models import ApiToken, Member, PublicKey, Scope
 from accounts.roster import OPERATOR, record
@@ -16,7 +18,8 @@ from stateward._codec import label
 from stateward._errors import BadValue, RuleViolation, require
 from stateward._manifest_checks import NAME
 from stateward._record import roster as kinds
-from stateward._record.signatures import key_id
+from stateward._record.passkeys import Passkey
+from stateward._record.signatures import key_id, read_public_key
 
 MOST_KEYS_FOR_ONE_HOLDER = 100
 
@@ -30,7 +33,9 @@ def create_tenant(slug: str, name: str) -> Tenant:
 
 
 @transaction.atomic
-def add_member(tenant: Tenant, name: str, roles: Iterable[str], *, user: User | None = None) -> Member:
+def add_member(
+    tenant: Tenant, name: str, roles: Iterable[str], *, user: User | None = None, by: str = OPERATOR
+) -> Member:
     """A member without a `user` cannot sign in, and signs only with a key file."""
     member_id = uuid4()
     body = {
@@ -38,9 +43,9 @@ def add_member(tenant: Tenant, name: str, roles: Iterable[str], *, user: User | 
         "name": label(name, "The name"),
         "user": user.pk if user else None,
     }
-    record(tenant.id, kinds.MEMBER_ADDED, body)
+    record(tenant.id, kinds.MEMBER_ADDED, body, by)
     member = Member.objects.get(id=member_id)
-    set_roles(member, roles)
+    set_roles(member, roles, by=by)
     return member
 
 
@@ -53,9 +58,23 @@ def set_roles(member: Member, roles: Iterable[str], *, by: str = OPERATOR) -> No
     member.roles = held
 
 
-@transaction.atomic
+def set_limit(member: Member, limit: Decimal | None, *, by: str = OPERATOR) -> None:
+    record(member.tenant_id, kinds.LIMIT_SET, {"member": member.actor, "limit": limit}, by)
+    member.limit = limit
+
+
 def add_key(tenant: object, holder: str, public: str, name: str, *, by: str = OPERATOR) -> PublicKey:
     """Adding a key that its holder already has changes nothing."""
+    read_public_key(public)  # refuses a passkey, which only a registration may bring
+    return _add_key(tenant, holder, public, name, by)
+
+
+def add_passkey(member: Member, passkey: Passkey, name: str) -> PublicKey:
+    return _add_key(member.tenant_id, member.actor, passkey.public, name, member.actor)
+
+
+@transaction.atomic
+def _add_key(tenant: object, holder: str, public: str, name: str, by: str) -> PublicKey:
     lock_stream(str(tenant))
     identity, keys = key_id(public), PublicKey.objects.filter(tenant__id=str(tenant))
     if known := keys.filter(key_id=identity).first():
@@ -72,8 +91,16 @@ def add_key(tenant: object, holder: str, public: str, name: str, *, by: str = OP
     return keys.get(key_id=identity)
 
 
+def keys_of(member: Member) -> QuerySet[PublicKey]:
+    held = PublicKey.objects.filter(tenant=member.tenant_id, holder=member.actor, revoked_at=None)
+    return held.order_by("added_seq")
+
+
+@transaction.atomic
 def revoke_key(key: PublicKey, *, by: str = OPERATOR) -> None:
-    record(key.tenant_id, kinds.KEY_REVOKED, {"key": key.key_id}, by)
+    lock_stream(str(key.tenant_id))
+    if PublicKey.objects.filter(tenant=key.tenant_id, key_id=key.key_id, revoked_at=None).exists():
+        record(key.tenant_id, kinds.KEY_REVOKED, {"key": key.key_id}, by)
 
 
 def token_digest(secret: str) -> str:
@@ -81,7 +108,9 @@ def token_digest(secret: str) -> str:
     return sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def issue_token(tenant: Tenant, name: str, scopes: Iterable[str]) -> tuple[ApiToken, str]:
+def issue_token(
+    tenant: Tenant, name: str, scopes: Iterable[str], *, by: str = OPERATOR
+) -> tuple[ApiToken, str]:
     """The token, and its secret, which is not stored."""
     granted = sorted(set(scopes))
     for scope in granted:
@@ -94,7 +123,7 @@ def issue_token(tenant: Tenant, name: str, scopes: Iterable[str]) -> tuple[ApiTo
         "digest": token_digest(secret),
         "scopes": granted,
     }
-    record(tenant.id, kinds.TOKEN_ISSUED, body)
+    record(tenant.id, kinds.TOKEN_ISSUED, body, by)
     return ApiToken.objects.get(id=token_id), secret
 
 
@@ -104,5 +133,8 @@ def internal_token(tenant: Tenant, name: str) -> ApiToken:
     return known or issue_token(tenant, name, [])[0]
 
 
+@transaction.atomic
 def revoke_token(token: ApiToken, *, by: str = OPERATOR) -> None:
-    record(token.tenant_id, kinds.TOKEN_REVOKED, {"token": str(token.id)}, by)
+    lock_stream(str(token.tenant_id))
+    if ApiToken.objects.filter(id=token.id, revoked_at=None).exists():
+        record(token.tenant_id, kinds.TOKEN_REVOKED, {"token": str(token.id)}, by)

@@ -5,6 +5,7 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
 from ledger.models import Tenant
+from stateward._record.passkeys import PASSKEY_PREFIX
 
 
 class Role(models.TextChoices):
@@ -54,6 +55,10 @@ class PublicKey(models.Model):
 
     def __str__(self) -> str:
         return self.label
+
+    @property
+    def is_passkey(self) -> bool:
+        return self.public.startswith(PASSKEY_PREFIX)
 
 
 class Tightening(models.Model):

@@ -5,6 +5,7 @@ from argparse import ArgumentParser
 from django.core.management import CommandError
 
 from accounts.actions import create_tenant
+from accounts.models import Member
 from ledger.models import Tenant
 
 FIRST_TENANT = "default"
@@ -13,6 +14,10 @@ FIRST_TENANT = "default"
 def ensure_first_tenant() -> None:
     if not Tenant.objects.exists():
         create_tenant(FIRST_TENANT, "Stateward")
+
+
+def nobody_can_sign_in() -> bool:
+    return not Member.objects.exclude(user=None).exists()
 
 
 def add_tenant_option(parser: ArgumentParser) -> None:

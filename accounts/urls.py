@@ -1,11 +1,20 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from accounts.device_keys import enrol
+from accounts import device_keys, passkeys
+from accounts.keys_page import my_keys
+from accounts.passwords import SetPassword, change_password
 from accounts.sign_in import SignIn
 
 urlpatterns = [
     path("sign-in/", SignIn.as_view(), name="sign-in"),
     path("sign-out/", LogoutView.as_view(next_page="sign-in"), name="sign-out"),
-    path("keys/", enrol, name="enrol-key"),
+    path("password/", change_password, name="change-password"),
+    path("password/<uidb64>/<token>/", SetPassword.as_view(), name="set-password"),
+    path("keys/", device_keys.enrol, name="enrol-key"),
+    path("keys/mine/", my_keys, name="my-keys"),
+    path("keys/passkeys/", passkeys.usable, name="usable-passkeys"),
+    path("keys/passkeys/begin/", passkeys.begin_change, name="begin-passkey-change"),
+    path("keys/passkeys/enrol/", passkeys.enrol, name="enrol-passkey"),
+    path("keys/<slug:key>/revoke/", passkeys.revoke, name="revoke-my-key"),
 ]

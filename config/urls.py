@@ -2,6 +2,7 @@ from django.urls import include, path
 
 urlpatterns = [
     path("api/v1/", include("config.api_urls")),
+    path("admin/", include("console.admin.urls")),
     path("", include("accounts.urls")),
     path("", include("sessions.urls")),
     path("", include("approvals.urls")),

@@ -24,3 +24,23 @@ document.addEventListener("click", async ({ target }) => {
   }
   setTimeout(() => (button.textContent = "Copy"), 1500);
 });
+
+// While capturing, so that a form's own handler sees the answer.
+document.addEventListener(
+  "submit",
+  (event) => {
+    const question = event.target.dataset.confirm;
+    if (question && !confirm(question)) event.preventDefault();
+  },
+  { capture: true },
+);
+
+const account = document.querySelector(".account");
+document.addEventListener("click", ({ target }) => {
+  if (!account.contains(target)) account.open = false;
+});
+account.addEventListener("keydown", ({ key }) => {
+  if (key !== "Escape") return;
+  account.open = false;
+  account.querySelector("summary").focus();
+});

@@ -51,3 +51,7 @@ export function deviceKey() {
 export function forgetDeviceKey() {
   return inStore("readwrite", (keys) => keys.delete(member));
 }
+
+export async function storedKeyId() {
+  return (await inStore("readonly", (keys) => keys.get(member)))?.id;
+}

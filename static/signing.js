@@ -32,17 +32,10 @@ export async function cancellationBallot(signer, sessionId, salt, reason) {
 
 const signedBytes = (digests) => utf8.encode(["stateward/sign/1", ...digests].join("\n"));
 
-async function signWith(privateKey, digests) {
-  return base64(await crypto.subtle.sign({ name: "ECDSA", hash: "SHA-256" }, privateKey, signedBytes(digests)));
-}
-
 // Gives {key, signature}. A Refusal with the code "no_passkey" should be shown with a link to /keys/mine/.
 export async function signDigests(digests, { passkey = false } = {}) {
   if (passkey) return signWithPasskey(signedBytes(digests));
   const key = await deviceKey();
-  return { key: key.id, signature: await signWith(key.privateKey, digests) };
-}
-
-export async function signBallot(privateKey, signer, statement, ballot) {
-  return signWith(privateKey, [await ballotDigest(signer, statement, ballot)]);
+  const signature = await crypto.subtle.sign({ name: "ECDSA", hash: "SHA-256" }, key.privateKey, signedBytes(digests));
+  return { key: key.id, signature: base64(signature) };
 }

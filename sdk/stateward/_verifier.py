@@ -137,6 +137,9 @@ class _Verifier:
                 state = SessionState(stream["id"], self._manifests[header.manifest])
             state = apply(state, event)
             roster.check(header)
+            if header.kind == Kind.GATE_SIGNED and header.signature:
+                limit = roster.limit(header.actor, header.signature.roster)
+                require(event.body.get("limit") == limit, "tampered", "The signer had another limit then.")
             self.report.signatures += header.signature is not None
             self.report.gated_effects += header.kind == Kind.EFFECT_STARTED and bool(header.gate)
             self.report.endings += header.kind == Kind.SESSION_ENDED

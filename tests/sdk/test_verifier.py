@@ -175,3 +175,15 @@ def test_the_command_exits_0_or_1(good, tmp_path, capsys):
     file.write_bytes(good.replace(b'"digest":"', b'"digest":"\\u001b', 1))
     assert main(["verify", str(file)]) == 1
     assert capsys.readouterr().out.startswith("NOT VERIFIED. Manifest \\x1b")
+
+
+@pytest.mark.parametrize("claimed", [None, 10**6, 10**7])
+def test_a_signature_must_state_the_limit_that_its_signer_had_then(claimed):
+    session = Probe(WORKFLOW)
+    session.submit(replace(signing(session.gate), roster=5, limit=claimed))
+    limits_set = [(roster.LIMIT_SET, {"member": ANN, "limit": limit}) for limit in (10**6, 10**7)]
+    data = export(MANIFEST, session.store.events, history=(*HISTORY, *limits_set))
+    if claimed == 10**6:
+        assert verify(BytesIO(data)).sessions == 1
+    else:
+        assert "another limit" in failure(data)

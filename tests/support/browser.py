@@ -23,7 +23,7 @@ class Demo:
         self.installation = installation
         shutil.copy(workflows.__file__, installation.folder / "more_workflows.py")
         installation.env["STATEWARD_WORKFLOWS"] = "examples,more_workflows"
-        assert installation.url in installation.spawn("demo").stdout.readline()
+        assert installation.url in installation.spawn("demo", "--no-traffic").stdout.readline()
         self.password = (installation.home / "demo_password").read_text()
         self._token = installation.run("token").stdout.strip()
 
@@ -82,7 +82,7 @@ def sign_in(page, username, password):
     page.get_by_label("Username").fill(username)
     page.get_by_label("Password").fill(password)
     page.get_by_role("button", name="Sign in").click()
-    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+    expect(page.get_by_role("navigation", name="Main")).to_be_visible()
 
 
 def open_live(page, path):

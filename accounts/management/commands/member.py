@@ -8,6 +8,7 @@ from django.core.management import BaseCommand, CommandError
 from django.db import transaction
 
 from accounts.actions import add_member, set_roles
+from accounts.members import recover
 from accounts.models import Member, Role
 from accounts.setup import add_tenant_option, chosen_tenant
 from ledger.models import Tenant
@@ -25,6 +26,10 @@ class Command(BaseCommand):
             help=f"with commas between: {', '.join(Role.values)}, or any that a policy names. '' takes all away",
         )
         parser.add_argument("--name", help="a new member's name as others see it (default: the username)")
+        parser.add_argument(
+            "--recover", action="store_true", help="also revoke a member's keys and print a new password"
+        )
+        parser.add_argument("--email", help="where their notices go. '' takes the address away")
         add_tenant_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
@@ -32,12 +37,18 @@ class Command(BaseCommand):
         named = filter(None, map(str.strip, options["roles"].split(",")))
         roles = [role.lower() if role.lower() in Role.values else role for role in named]
         try:
+            if email := options["email"]:
+                User._meta.get_field("email").clean(email, None)
             if member := Member.objects.filter(tenant=tenant, user__username=username).first():
                 set_roles(member, roles)
                 self.stdout.write(f"{username} now holds: {', '.join(member.roles) or 'no role'}.")
+                if options["recover"]:
+                    self.stdout.write(f"{username} can sign in with the password {recover(member)}")
             else:
                 password = _add(tenant, username, options["name"] or username, roles)
                 self.stdout.write(f"{username} can sign in with the password {password}")
+            if email is not None:
+                User.objects.filter(username=username).update(email=email)
         except RuleViolation as violation:
             raise CommandError(violation.reason, returncode=2) from None
         except ValidationError as error:

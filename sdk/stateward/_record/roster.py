@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass, field
+from decimal import Decimal
 
 from stateward._errors import require
 from stateward._record.events import Event, Header, check_link
@@ -9,6 +10,9 @@ from stateward._record.signatures import GOVERNOR, check_signature, key_id
 
 TENANT_CREATED = "tenant.created"
 MEMBER_ADDED = "member.added"
+MEMBER_REMOVED = "member.removed"
+LINK_ISSUED = "link.issued"
+PASSWORD_SET = "password.set"
 ROLES_SET = "roles.set"
 KEY_ADDED = "key.added"
 KEY_REVOKED = "key.revoked"
@@ -34,6 +38,7 @@ class Roster:
     head: str = ""
     keys: dict[str, HeldKey] = field(default_factory=dict)
     roles: dict[str, list[tuple[int, list[str]]]] = field(default_factory=dict)
+    limits: dict[str, list[tuple[int, Decimal | int | None]]] = field(default_factory=dict)
 
     def add(self, event: Event) -> None:
         header, body = event.header, event.body
@@ -41,6 +46,8 @@ class Roster:
         self.seq, self.head = header.seq, event.hash
         if header.kind == ROLES_SET:
             self.roles.setdefault(body["member"], []).append((header.seq, body["roles"]))
+        elif header.kind == LIMIT_SET:
+            self.limits.setdefault(body["member"], []).append((header.seq, body["limit"]))
         elif header.kind == KEY_ADDED:
             require(body["key"] not in self.keys, "tampered", "The key was added twice.")
             # An auditor compares key ids, so a forger must not give their own key a trusted one.
@@ -55,6 +62,11 @@ class Roster:
         valid = held and held.holder == holder and held.added <= position < (held.revoked or self.seq + 1)
         require(valid, "bad_key", "The signer did not hold this key at the time.")
         return self.keys[key].public
+
+    def limit(self, member: str, position: int) -> Decimal | int | None:
+        history = self.limits.get(member, [])
+        known = bisect_right(history, position, key=lambda change: change[0])
+        return history[known - 1][1] if known else None
 
     def check(self, header: Header) -> None:
         """Check a header's signature, and that its signer held the key and the role then."""

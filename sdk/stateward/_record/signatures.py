@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, utils
 
 from stateward._errors import RuleViolation
+from stateward._record.passkeys import PASSKEY_PREFIX, Passkey
 
 GOVERNOR = "governor"
 APPROVE = "approve"
@@ -18,7 +19,6 @@ REJECT = "reject"
 SEND_BACK = "send_back"
 EDIT = "edit"
 VERDICTS = (APPROVE, REJECT, SEND_BACK, EDIT)
-PASSKEY_PREFIX = "webauthn."
 
 PublicKey = ed25519.Ed25519PublicKey | ec.EllipticCurvePublicKey
 
@@ -64,6 +64,11 @@ def ballot_digest(statement: str, verdict: str, signer: str, note: str) -> str:
     return _digest("ballot", statement, verdict, signer, note)
 
 
+def passkey_change_digest(member: str, challenge: str) -> str:
+    """What a member's passkey signs to let their passkeys be changed."""
+    return _digest("passkeys", member, challenge)
+
+
 def signed_bytes(digests: Sequence[str]) -> bytes:
     return "\n".join(["stateward/sign/1", *digests]).encode()
 
@@ -88,10 +93,16 @@ def write_public_key(key: PublicKey) -> str:
 
 
 def key_id(public: str) -> str:
+    if public.startswith(PASSKEY_PREFIX):
+        return _digest("key", Passkey.read(public).public)[:32]
     return _digest("key", write_public_key(read_public_key(public)))[:32]
 
 
 def check_signature(public: str, digests: Sequence[str], value: str) -> None:
+    """The key decides how the value is read, so neither kind of signature can pass for the other."""
+    if public.startswith(PASSKEY_PREFIX):
+        Passkey.read(public).check(sha256(signed_bytes(digests)).digest(), value)
+        return
     key = read_public_key(public)
     try:
         raw = b64decode(value, validate=True)

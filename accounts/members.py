@@ -1,0 +1,100 @@
+"""What an admin does to a member's account, and the rule that a tenant keeps an admin."""
+
+import secrets
+from collections.abc import Collection
+from decimal import Decimal
+
+from axes.utils import reset as unlock
+from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
+from django.contrib.auth.models import User
+from django.contrib.auth.tokens import default_token_generator
+from django.db import transaction
+from django.urls import reverse
+from django.utils.http import urlsafe_base64_encode
+
+from accounts.actions import add_member, keys_of, revoke_key, set_limit, set_roles
+from accounts.models import Member, Role
+from accounts.roster import OPERATOR, record
+from ledger.append import lock_stream
+from stateward._errors import RuleViolation, require
+from stateward._record import roster as kinds
+
+
+@transaction.atomic
+def invite(admin: Member, username: str, name: str, roles: Collection[str]) -> Member:
+    user, created = User.objects.get_or_create(username=username)
+    require(created, "taken", "That username is taken. If it is this person's, make a link on their page.")
+    _replace_password(user, None)
+    return add_member(admin.tenant, name, roles, user=user, by=admin.actor)
+
+
+@transaction.atomic
+def password_link(admin: Member, member: Member) -> str:
+    """Ends their password, their sign-ins and every earlier link."""
+    require(member != admin, "own_account", "Change your own password from the account menu.")
+    require(member.roles, "role", "Give them a role first.")
+    user = _user_of(member)
+    record(member.tenant_id, kinds.LINK_ISSUED, {"member": member.actor}, admin.actor)
+    _replace_password(user, None)
+    uid = urlsafe_base64_encode(str(user.pk).encode())
+    return reverse("set-password", args=[uid, default_token_generator.make_token(user)])
+
+
+@transaction.atomic
+def change(admin: Member, member: Member, roles: Collection[str], limit: Decimal | None) -> None:
+    lock_stream(str(member.tenant_id))
+    member.refresh_from_db()
+    if Role.ADMIN not in roles:
+        _keep_an_admin(member)
+    if set(roles) != set(member.roles):
+        set_roles(member, roles, by=admin.actor)
+    if limit != member.limit:
+        set_limit(member, limit, by=admin.actor)
+
+
+@transaction.atomic
+def remove(admin: Member, member: Member) -> None:
+    """The member's row stays, since the record names them."""
+    lock_stream(str(member.tenant_id))
+    member.refresh_from_db()
+    if not member.roles and not keys_of(member):
+        return
+    _keep_an_admin(member)
+    set_roles(member, [], by=admin.actor)
+    for key in keys_of(member):
+        revoke_key(key, by=admin.actor)
+    record(member.tenant_id, kinds.MEMBER_REMOVED, {"member": member.actor}, admin.actor)
+    if member.user:
+        _replace_password(member.user, None)
+
+
+@transaction.atomic
+def recover(member: Member) -> str:
+    """For the operator, when no other admin can help. Returns the new password."""
+    for key in keys_of(member):
+        revoke_key(key)
+    record(member.tenant_id, kinds.PASSWORD_SET, {"member": member.actor}, OPERATOR)
+    _replace_password(_user_of(member), password := secrets.token_urlsafe(15))
+    return password
+
+
+def _keep_an_admin(leaving: Member) -> None:
+    admins = Member.objects.filter(tenant=leaving.tenant_id, roles__contains=[Role.ADMIN], user__isnull=False)
+    others = admins.exclude(id=leaving.id).exclude(user__password__startswith=UNUSABLE_PASSWORD_PREFIX)
+    require(
+        Role.ADMIN not in leaving.roles or others.exists(),
+        "last_admin",
+        "This is the last admin who can sign in. Make someone else an admin first.",
+    )
+
+
+def _user_of(member: Member) -> User:
+    if member.user is None:
+        raise RuleViolation("no_account", "This member signs with a key file, and has no password.")
+    return member.user
+
+
+def _replace_password(user: User, password: str | None) -> None:
+    user.set_password(password)  # None leaves a random value that nothing matches
+    user.save(update_fields=["password"])
+    unlock(username=user.username)

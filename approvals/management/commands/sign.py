@@ -1,0 +1,76 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+from django.core.management import BaseCommand, CommandError
+
+from accounts.models import Member, PublicKey
+from accounts.setup import add_tenant_option, chosen_tenant
+from approvals.actions import sign_gate, why_closed
+from approvals.inbox_page import waiting_for
+from approvals.management.terminal import describe, heading, one_line, read_key
+from approvals.models import Gate, GateStatus
+from ledger.models import Tenant
+from sessions.states import load_state
+from stateward._errors import RuleViolation, require
+from stateward._record.ballots import Ballot
+from stateward._record.signatures import APPROVE, GOVERNOR, REJECT, SigningKey, statement_digest
+
+
+class Command(BaseCommand):
+    help = "Show a gate's statement and sign it with a key file, or list the gates that wait for you."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("gate", nargs="?", type=UUID, help="the gate's id; leave it out for the list")
+        parser.add_argument("--key", required=True, type=Path, metavar="FILE", help="see the keyfile command")
+        parser.add_argument("--reject", metavar="REASON", help="reject instead of approving")
+        parser.add_argument("--yes", action="store_true", help="sign without asking")
+        add_tenant_option(parser)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        key = read_key(options["key"])
+        member = _holder(chosen_tenant(options["tenant"]), key)
+        if options["gate"] is None:
+            gates = waiting_for(member).order_by("expires_at")
+            lines = [f"{gate.id}  {heading(gate.statement)}" for gate in gates]
+            self.stdout.write("\n".join(lines) or "Nothing waits for you.")
+            return
+        if (gate := Gate.objects.filter(tenant=member.tenant_id, id=options["gate"]).first()) is None:
+            raise CommandError("There is no such gate. Leave the id out to list yours.", returncode=2)
+        try:
+            self._sign(member, key, gate, options["reject"], ask=not options["yes"])
+        except RuleViolation as violation:
+            raise CommandError(one_line(violation.reason)) from None
+
+    def _sign(self, member: Member, key: SigningKey, gate: Gate, rejection: str | None, *, ask: bool) -> None:
+        live = load_state(str(gate.stream_id)).gates.get(str(gate.id))
+        if live is None or gate.status != GateStatus.OPEN:
+            raise RuleViolation("gate_closed", why_closed(gate))
+        self.stdout.write("\n".join(describe(gate.statement)))
+        for message in live.messages:
+            self.stdout.write(f"The customer has since written: {one_line(message.text)}")
+        require(ask or not live.messages, "unacknowledged", "Read that first: run this again without --yes.")
+        verdict = APPROVE if rejection is None else REJECT
+        ballot = Ballot(verdict=verdict, reason=rejection or "", seen=live.seen)
+        if ask:
+            self._ask(f"{verdict.capitalize()} this as {one_line(member.name)}? [y/N] ")
+        # Hashed here from the text that was shown, so that nothing else can be what is signed.
+        digests = ballot.digests(statement_digest(gate.text), gate.statement["salt"], member.actor)
+        sign_gate(member, gate, ballot, key=key.id, signature=key.sign(digests))
+        gate.refresh_from_db()
+        self.stdout.write(f"Signed. The gate is {gate.status}.")
+
+    def _ask(self, question: str) -> None:
+        try:
+            answer = input(question)
+        except EOFError:
+            answer = ""
+        require(answer.strip().lower() in ("y", "yes"), "declined", "Nothing was signed.")
+
+
+def _holder(tenant: Tenant, key: SigningKey) -> Member:
+    held = PublicKey.objects.filter(tenant=tenant, key_id=key.id, revoked_at=None).exclude(holder=GOVERNOR)
+    if (known := held.first()) is None:
+        raise CommandError(f"No member holds this key. Add it under My keys: {key.public}", returncode=2)
+    return Member.objects.get(id=known.holder.removeprefix("member:"))

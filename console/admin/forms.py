@@ -1,0 +1,63 @@
+"""What the admin's pages ask for."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django import forms
+from django.contrib.auth.forms import UsernameField
+from django.contrib.auth.validators import UnicodeUsernameValidator
+from django.http import HttpRequest, QueryDict
+from django.views.decorators.http import require_http_methods
+
+from accounts.models import Scope
+
+form_page = require_http_methods(["GET", "HEAD", "POST"])
+
+
+def posted(request: HttpRequest) -> QueryDict | None:
+    return request.POST if request.method == "POST" else None
+
+
+class _WithRoles(forms.Form):
+    def __init__(self, data: QueryDict | None, roles: Iterable[str], **more: Any) -> None:
+        super().__init__(data, **more)
+        self.fields["roles"] = forms.MultipleChoiceField(
+            choices=[(role, role) for role in roles],
+            widget=forms.CheckboxSelectMultiple,
+            error_messages={"required": "Choose at least one role."},
+        )
+
+
+class InvitationForm(_WithRoles):
+    name = forms.CharField(label="Full name", max_length=200)
+    username = UsernameField(max_length=150, validators=[UnicodeUsernameValidator()])
+
+
+class MemberForm(_WithRoles):
+    limit = forms.DecimalField(
+        label="Personal limit",
+        required=False,
+        min_value=0,
+        max_digits=20,
+        decimal_places=2,
+        help_text="The largest amount that they may approve, in the gate's own currency. Empty means no limit.",
+    )
+
+
+class TokenForm(forms.Form):
+    name = forms.CharField(max_length=200, help_text="What timelines call its holder.")
+    scopes = forms.MultipleChoiceField(
+        label="It may",
+        choices=Scope.choices,
+        initial=[Scope.READ, Scope.WRITE],
+        widget=forms.CheckboxSelectMultiple,
+        error_messages={"required": "Choose at least one."},
+    )
+
+
+class TighteningForm(forms.Form):
+    quorum = forms.IntegerField(
+        required=False, min_value=1, max_value=20, help_text="Empty leaves it to the workflow."
+    )
+    passkey = forms.BooleanField(required=False)
+    person = forms.BooleanField(required=False)

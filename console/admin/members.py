@@ -1,0 +1,91 @@
+"""The pages that invite, change and remove members."""
+
+from uuid import UUID
+
+from django.conf import settings
+from django.contrib import messages
+from django.db.models import Q
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from accounts import members as accounts
+from accounts.access import MemberRequest, admin_page
+from accounts.actions import keys_of
+from accounts.models import Member, Role
+from accounts.paging import numbered_page
+from console.admin.forms import InvitationForm, MemberForm, form_page, posted
+from console.admin.gates import gates_of
+from stateward._errors import RuleViolation
+
+
+def _roles(admin: Member) -> list[str]:
+    held = Member.objects.filter(tenant=admin.tenant).values_list("roles", flat=True).distinct()
+    named = {role for roles in [*held, *(gate.roles for gate in gates_of(admin.tenant))] for role in roles}
+    return [*Role.values, *sorted(named.difference(Role.values))]
+
+
+def _colleague(request: MemberRequest, member_id: UUID) -> Member:
+    return get_object_or_404(Member, tenant=request.member.tenant, id=member_id)
+
+
+def _show_link(request: MemberRequest, shown: Member) -> HttpResponse:
+    secret = request.build_absolute_uri(accounts.password_link(request.member, shown))
+    days = settings.PASSWORD_RESET_TIMEOUT // 86_400
+    return render(request, "admin/link.html", {"member": shown, "secret": secret, "days": days})
+
+
+@form_page
+@admin_page
+def members(request: MemberRequest) -> HttpResponse:
+    form = InvitationForm(posted(request), _roles(request.member))
+    if form.is_valid():
+        try:
+            return _show_link(request, accounts.invite(request.member, **form.cleaned_data))
+        except RuleViolation as violation:
+            form.add_error(None, violation.reason)
+    rows = Member.objects.filter(tenant=request.member.tenant).select_related("user")
+    page = numbered_page(rows.alias(removed=Q(roles=[])).order_by("removed", "name", "id"), request.GET)
+    return render(request, "admin/members.html", {"page": page, "form": form})
+
+
+@form_page
+@admin_page
+def member(request: MemberRequest, member_id: UUID) -> HttpResponse:
+    shown = _colleague(request, member_id)
+    initial = {"roles": shown.roles, "limit": shown.limit}
+    form = MemberForm(posted(request), _roles(request.member), initial=initial)
+    form.order_fields(["roles"])
+    if form.is_valid():
+        try:
+            accounts.change(request.member, shown, **form.cleaned_data)
+        except RuleViolation as violation:
+            form.add_error(None, violation.reason)
+        else:
+            messages.success(request, f"Saved what {shown.name} may do.")
+            stepped_down = shown == request.member and Role.ADMIN not in shown.roles
+            return redirect("home" if stepped_down else "admin-members")
+    return render(request, "admin/member.html", {"member": shown, "form": form, "keys": keys_of(shown)})
+
+
+@require_POST
+@admin_page
+def link(request: MemberRequest, member_id: UUID) -> HttpResponse:
+    try:
+        return _show_link(request, _colleague(request, member_id))
+    except RuleViolation as violation:
+        messages.error(request, violation.reason)
+        return redirect("admin-member", member_id)
+
+
+@require_POST
+@admin_page
+def remove(request: MemberRequest, member_id: UUID) -> HttpResponse:
+    leaving = _colleague(request, member_id)
+    try:
+        accounts.remove(request.member, leaving)
+    except RuleViolation as violation:
+        messages.error(request, violation.reason)
+        return redirect("admin-member", member_id)
+    messages.success(request, f"{leaving.name} is removed.")
+    return redirect("admin-members")

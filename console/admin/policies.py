@@ -1,0 +1,68 @@
+"""The pages that show policies and tighten them."""
+
+from django.contrib import messages
+from django.db import transaction
+from django.http import Http404, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_safe
+
+from accounts.access import MemberRequest, admin_page
+from accounts.models import Member, PublicKey, Tightening
+from accounts.roster import record
+from approvals.models import Gate, GateStatus
+from console.admin.forms import TighteningForm, form_page, posted
+from console.admin.gates import GatePolicy, gates_of
+from ledger.append import lock_stream
+from sessions.commits import execute
+from stateward._codec import JsonObject
+from stateward._engine.commands import Tick
+from stateward._record.passkeys import PASSKEY_PREFIX
+from stateward._record.roster import POLICY_TIGHTENED
+
+
+@require_safe
+@admin_page
+def policies(request: MemberRequest) -> HttpResponse:
+    return render(request, "admin/policies.html", {"gates": gates_of(request.member.tenant)})
+
+
+@form_page
+@admin_page
+def policy(request: MemberRequest, workflow: str, name: str) -> HttpResponse:
+    admin = request.member
+    gate = {(each.workflow, each.name): each for each in gates_of(admin.tenant)}.get((workflow, name))
+    if gate is None:
+        raise Http404
+    signers = [each.actor for each in Member.objects.filter(tenant=admin.tenant, roles__overlap=gate.roles)]
+    form = TighteningForm(posted(request), initial=gate.rules)
+    if form.is_valid():
+        _tighten(admin, gate, {rule: value for rule, value in form.cleaned_data.items() if value})
+        _reach_open_gates(admin, workflow)
+        messages.success(request, f"Saved the policy of {name} in {workflow}.")
+        if (form.cleaned_data["quorum"] or 0) > len(signers):
+            messages.error(request, "Too few members hold its roles to approve it. Give more of them one.")
+        return redirect("admin-policy", workflow, name)
+    keys = PublicKey.objects.filter(tenant=admin.tenant, holder__in=signers, revoked_at=None)
+    with_passkey = keys.filter(public__startswith=PASSKEY_PREFIX).values("holder").distinct().count()
+    context = {"gate": gate, "form": form, "signers": len(signers), "with_passkey": with_passkey}
+    return render(request, "admin/policy.html", context)
+
+
+@transaction.atomic
+def _tighten(admin: Member, gate: GatePolicy, rules: JsonObject) -> None:
+    lock_stream(str(admin.tenant_id))
+    before = Tightening.objects.filter(tenant=admin.tenant, workflow=gate.workflow, gate=gate.name).first()
+    if rules != (before.rules if before else {}):
+        body = {"workflow": gate.workflow, "gate": gate.name, "rules": rules}
+        record(admin.tenant_id, POLICY_TIGHTENED, body, admin.actor)
+
+
+def _reach_open_gates(admin: Member, workflow: str) -> None:
+    """If this is cut short, the engine still refuses signatures on the gates that it missed."""
+    waiting = Gate.objects.filter(
+        tenant=admin.tenant,
+        status__in=[GateStatus.OPEN, GateStatus.AWAITING_CUSTOMER],
+        stream__session__workflow=workflow,
+    )
+    for session in set(waiting.values_list("stream", flat=True)):
+        execute(str(admin.tenant_id), str(session), Tick())

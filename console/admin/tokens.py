@@ -1,0 +1,55 @@
+"""The page that makes and revokes API tokens."""
+
+from uuid import UUID
+
+from django.contrib import messages
+from django.db import transaction
+from django.db.models import F, QuerySet
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from accounts.access import MemberRequest, admin_page
+from accounts.actions import issue_token, revoke_token
+from accounts.models import ApiToken, Member
+from accounts.paging import numbered_page
+from console.admin.forms import TokenForm, form_page, posted
+from ledger.append import lock_stream
+from stateward._errors import RuleViolation, require
+
+
+def _tokens(admin: Member) -> QuerySet[ApiToken]:
+    """Those without a scope are the server's own identities, whose secrets nobody holds."""
+    return ApiToken.objects.filter(tenant=admin.tenant).exclude(scopes=[])
+
+
+@transaction.atomic
+def _issue(admin: Member, name: str, scopes: list[str]) -> str:
+    lock_stream(str(admin.tenant_id))
+    # So that a reload cannot leave a second token that nobody has copied.
+    taken = _tokens(admin).filter(name=name, revoked_at=None).exists()
+    require(not taken, "taken", "A token in use has that name. Choose another, or revoke it first.")
+    return issue_token(admin.tenant, name, scopes, by=admin.actor)[1]
+
+
+@form_page
+@admin_page
+def tokens(request: MemberRequest) -> HttpResponse:
+    form, secret = TokenForm(posted(request)), ""
+    if form.is_valid():
+        try:
+            form, secret = TokenForm(), _issue(request.member, **form.cleaned_data)
+        except RuleViolation as violation:
+            form.add_error(None, violation.reason)
+    rows = _tokens(request.member).order_by(F("revoked_at").desc(nulls_first=True), "-issued_at")
+    context = {"page": numbered_page(rows, request.GET), "form": form, "secret": secret}
+    return render(request, "admin/tokens.html", context)
+
+
+@require_POST
+@admin_page
+def revoke(request: MemberRequest, token_id: UUID) -> HttpResponse:
+    token = get_object_or_404(_tokens(request.member), id=token_id)
+    revoke_token(token, by=request.member.actor)
+    messages.success(request, f"{token.name} is revoked.")
+    return redirect("admin-tokens")

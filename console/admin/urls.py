@@ -1,0 +1,17 @@
+from django.urls import path
+
+from console.admin import keys, members, policies, tokens, workflows
+
+urlpatterns = [
+    path("", members.members, name="admin-members"),
+    path("members/<uuid:member_id>/", members.member, name="admin-member"),
+    path("members/<uuid:member_id>/link/", members.link, name="admin-member-link"),
+    path("members/<uuid:member_id>/remove/", members.remove, name="admin-member-remove"),
+    path("tokens/", tokens.tokens, name="admin-tokens"),
+    path("tokens/<uuid:token_id>/revoke/", tokens.revoke, name="admin-revoke-token"),
+    path("keys/", keys.keys, name="admin-keys"),
+    path("keys/<slug:key_id>/revoke/", keys.revoke, name="admin-revoke-key"),
+    path("workflows/", workflows.workflows, name="admin-workflows"),
+    path("policies/", policies.policies, name="admin-policies"),
+    path("policies/<str:workflow>/<str:name>/", policies.policy, name="admin-policy"),
+]

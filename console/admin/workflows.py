@@ -1,0 +1,39 @@
+"""The workflows that are loaded, and the versions that a tenant's sessions still pin."""
+
+from typing import NamedTuple
+
+from django.db.models import Count
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from accounts.access import MemberRequest, admin_page
+from ledger.models import Tenant
+from sessions.models import Session
+from sessions.registry import configured_workflows, load_manifest
+from stateward._manifest import Manifest, NodeSpec
+
+
+class Version(NamedTuple):
+    manifest: Manifest
+    loaded: bool
+    sessions: int
+
+    @property
+    def nodes(self) -> list[tuple[str, NodeSpec]]:
+        return list(self.manifest.nodes.items())  # a template would find a node called "items" instead
+
+
+def versions_of(tenant: Tenant) -> list[Version]:
+    """By name, with the one that new sessions get first."""
+    used = dict(Session.objects.filter(tenant=tenant).values_list("manifest").annotate(Count("pk")))
+    loaded = configured_workflows()
+    found = [Version(each._manifest, True, used.get(digest, 0)) for digest, each in loaded.items()]
+    found += [Version(load_manifest(digest), False, used[digest]) for digest in used if digest not in loaded]
+    return sorted(found, key=lambda each: (each.manifest.name, not each.loaded, -each.manifest.version))
+
+
+@require_safe
+@admin_page
+def workflows(request: MemberRequest) -> HttpResponse:
+    return render(request, "admin/workflows.html", {"versions": versions_of(request.member.tenant)})
