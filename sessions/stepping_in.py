@@ -27,7 +27,7 @@ from stateward._record.signatures import APPROVE
 
 ROLES_THAT_STEP_IN = frozenset({Role.SUPERVISOR.value, Role.SUPPORT.value, Role.ADMIN.value})
 _EVENTS_SEARCHED_FOR_A_REPEAT = 150
-_BUDGET_HALTS = frozenset({*RAISABLE, "prompt"})
+_BUDGET_HALTS = frozenset({*RAISABLE, "prompt_too_large"})
 
 
 def may_step_in(member: Member) -> bool:

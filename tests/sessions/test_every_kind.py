@@ -1,6 +1,8 @@
 """Every kind of event is rendered, from sessions in memory, where time can pass and workers can lag."""
 
 from datetime import timedelta
+from hashlib import sha256
+from unittest.mock import patch
 
 from django.template.loader import render_to_string
 from django.utils.html import escape
@@ -9,10 +11,33 @@ from examples.airline import airline
 from examples.closure import closure
 from examples.support import support
 from sessions.timeline import _row
+from stateward import (
+    COMPLETED,
+    JOIN,
+    REJECTED,
+    Agent,
+    Artifact,
+    Fact,
+    Input,
+    Parallel,
+    Policy,
+    Refused,
+    State,
+    Step,
+    Workflow,
+    read,
+    rules,
+    tool,
+)
 from stateward._engine import commands
+from stateward._engine.apply.staff import cancellation_digest
 from stateward._engine.kinds import Kind
-from stateward.testing import MemorySession
+from stateward._record.ballots import Ballot
+from stateward._record.signatures import SigningKey
+from stateward.testing import MemorySession, ScriptedModel, call
 from tests.sdk.workflows import Bank, clerk, errand, refunds, shop
+
+HOUR = timedelta(hours=1)
 
 
 def conversations():
@@ -54,10 +79,89 @@ def mishaps():
     return [expired, unknown, lapsed, interrupted, MemorySession(errand(Bank()))]
 
 
+def stepping_in():
+    session = MemorySession(refunds(Bank()), {"message": "Refund"}, facts={"limit": 1})
+    actor, key, ballot = "member:sue", SigningKey(), Ballot(verdict="approve", reason="A duplicate")
+    signature = key.sign(ballot.digests(cancellation_digest(session._store.state.id), "salt", actor))
+    signed = {"signer": actor, "public_key": key.public, "roles": ["support"], "roster": 1}
+    for command in (
+        commands.Pause(actor=actor),
+        commands.Pause(actor=actor, take_over=True),
+        commands.SayAsStaff(actor=actor, text="Hello"),
+        commands.LeaveNote(actor=actor, text="Rang them"),
+        commands.RaiseBudget(actor=actor, budget={"steps": 10_000}),
+        commands.Unpause(actor=actor),
+        commands.Cancel(ballot=ballot, salt="salt", signature=signature, **signed),
+    ):
+        session._submit(command)
+    corrected = MemorySession(closure, {"account": "A"})
+    corrected._submit(commands.CorrectInput(actor=actor, inputs={"account": "B"}, reason="A typo"))
+    return [session, corrected]
+
+
+class Depot(State):
+    message: Input[str]
+    stock: Fact[int] = rules(max_age=HOUR)
+    log: Fact[Artifact]
+
+
+@tool(writes=Depot.stock, effect="none")
+def count() -> int:
+    return 1
+
+
+@tool(effect="once", gate=Policy(remind_after=HOUR, escalate_after=HOUR, escalate_to="admin"))
+def ship(stock: int = read(Depot.stock)) -> None:
+    pass
+
+
+@tool(effect="none")
+def look() -> None:
+    pass
+
+
+@tool(effect="none")
+def refuse() -> None:
+    raise Refused("No.")
+
+
+@tool(writes=Depot.log, effect="none")
+def fetch_log() -> Artifact:
+    return Artifact("A line")
+
+
+def depot(*nodes, **options):
+    return Workflow("depot", Depot, start=nodes[0].name, nodes=nodes, **options)
+
+
+def branches_and_waits():
+    sides = Step("left", look, then=JOIN), Step("right", refuse, then=JOIN)
+    forked = MemorySession(depot(Parallel("both", ["left", "right"], then=COMPLETED, tolerate=1), *sides))
+    slow = MemorySession(depot(Step("count", count, then="ship"), Step("ship", ship, then=COMPLETED)))
+    slow.wait(2 * HOUR)
+    slow.approve()
+    with patch.object(MemorySession, "_run"):
+        down = MemorySession(depot(Step("look", look, then=COMPLETED, unavailable=REJECTED)))
+    down._submit(commands.TakeFallback(commands.Place("main", 1, 0)))
+    handle = sha256(b"A line").hexdigest()[:12]
+    model = ScriptedModel({"reader": [call("read_artifact", artifact=handle), "Read."]})
+    reader = Agent("reader", instructions="Read.", reads=[Depot.message, Depot.log], then=COMPLETED)
+    reading = depot(Step("fetch", fetch_log, then="reader"), reader, model=model)
+    return [forked, slow, down, MemorySession(reading, {"message": "Read it"})]
+
+
+def test_a_row_in_a_parallel_names_its_branch():
+    event = next(
+        each for each in branches_and_waits()[0]._store.events if each.header.kind == Kind.BRANCH_DROPPED
+    )
+    context = {"session": {"pk": event.header.stream}, "rows": [_row(event, "Someone")]}
+    assert f"<bdi>{event.header.branch}</bdi></code>" in render_to_string("sessions/_events.html", context)
+
+
 def test_every_kind_is_rendered(tmp_path, monkeypatch):
     monkeypatch.setenv("STATEWARD_HOME", str(tmp_path))
     rendered = set()
-    for session in (*conversations(), *mishaps()):
+    for session in (*conversations(), *mishaps(), *stepping_in(), *branches_and_waits()):
         for event in session._store.events:
             row = _row(event, "Someone")
             context = {

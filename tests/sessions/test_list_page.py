@@ -1,6 +1,14 @@
+import re
+
+import pytest
+
 from examples.refund import refund
-from sessions.models import Session
+from examples.support import support
+from sessions.actions import start_session
+from sessions.models import Session, Work
+from sessions.stepping_in import take_over
 from tests.browser.pages import queries_for, words
+from tests.support.running import known
 
 
 def test_an_empty_list_says_how_to_start(cast):
@@ -38,3 +46,33 @@ def test_more_sessions_take_no_more_queries(cast):
     few = queries_for(cast.support, "/sessions/")
     cast.start(refund, message="Hello"), cast.start(refund, message="INV-1001")
     assert queries_for(cast.support, "/sessions/") == few
+
+
+def ids_on(cast, query=""):
+    return re.findall(r'id="session-([-0-9a-f]{36})"', cast.support.client.get(f"/sessions/?{query}").text)
+
+
+def test_those_who_need_a_person_come_first_and_form_a_queue(cast):
+    handed, taken, _ = (cast.start(support, message=text) for text in ("A person, please", "Hi", "Hi"))
+    take_over(cast.support.member, taken)
+    expected = [str(handed.pk), str(taken.pk)]
+    assert ids_on(cast)[:2] == ids_on(cast, "queue=people") == expected
+    assert "triage asked for a person" in words(cast.support.client.get("/sessions/"))
+
+
+def test_search_finds_an_id_a_customer_or_a_reference_in_this_tenant_only(cast):
+    about = {"actor": cast.token.actor, "subjects": ["cus_7"], "reference": "Ticket 100%"}
+    wanted = start_session(cast.tenant.id, known(refund), **about).state.id
+    start_session(cast.outsiders.tenant.id, refund, **about)
+    cast.start(refund, message="Hello")
+    for search in (wanted, wanted[:8].upper(), "cus_7", "ticket", "%25"):
+        assert ids_on(cast, f"q={search}") == [wanted]
+    assert "No session matches" in words(cast.support.client.get("/sessions/?q=%00nobody"))
+
+
+@pytest.mark.parametrize(("queue", "reason"), [("lock:a", "for a lock"), ("breaker:a", "breaker is open")])
+def test_a_running_session_says_what_it_queues_for(cast, queue, reason):
+    session = cast.start(refund, run=False, message="Hello")
+    Work.objects.filter(stream=session.pk).update(waits_for=queue)
+    for path in ("/sessions/", f"/sessions/{session.pk}/"):
+        assert reason in words(cast.support.client.get(path))

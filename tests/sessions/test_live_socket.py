@@ -110,3 +110,25 @@ def test_an_open_socket_holds_no_pooled_connection(cast, path):
 
     before = lent()
     assert asyncio.run(listen())
+
+
+def closes_after(path, cookie, change):
+    async def listen():
+        async with opened(path, cookie) as socket:
+            await socket.notice()
+            await database_sync_to_async(change)()
+            while (sent := await socket.receive_output(20))["type"] == "websocket.send":
+                pass
+            return sent["type"] == "websocket.close"
+
+    return asyncio.run(listen())
+
+
+def test_losing_membership_closes_it_without_waiting_for_a_recheck(cast, path, monkeypatch):
+    monkeypatch.setattr("sessions.sockets.RECHECK_SECONDS", 3600)
+    assert closes_after(path, cookie_of(cast.support), lambda: set_roles(cast.support.member, []))
+
+
+def test_signing_out_closes_it(cast, path, monkeypatch):
+    monkeypatch.setattr("sessions.sockets.RECHECK_SECONDS", 0.1)
+    assert closes_after(path, cookie_of(cast.support), lambda: cast.support.client.post("/sign-out/"))

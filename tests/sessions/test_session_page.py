@@ -5,12 +5,14 @@ import pytest
 
 from examples.refund import refund
 from sessions.commits import execute
+from sessions.diagram import MOST_NODES, diagram_of
 from sessions.sentences import WORDINGS
 from sessions.templatetags.values import value
 from stateward import COMPLETED, Fact, Refused, State, Step, Workflow, tool
 from stateward._engine import commands
 from stateward._engine.decide.calls import unknown_outcomes
 from stateward._engine.kinds import Kind
+from stateward._engine.state import Branch, SessionState
 from tests.browser.pages import queries_for, words
 from tests.support.cast import open_gate, state_of
 from tests.support.running import kinds_of, run_to_rest
@@ -45,10 +47,6 @@ def get(person, session, rest=""):
     return person.client.get(f"/sessions/{session.pk}/{rest}")
 
 
-def retry(person, session):
-    return person.client.post(f"/sessions/{session.pk}/retry/", follow=True)
-
-
 def steps_in(response):
     return [int(seq) for seq in re.findall(r'id="event-(\d+)"', response.text)]
 
@@ -68,7 +66,7 @@ def test_it_shows_the_timeline_the_state_and_the_way_to_the_gate(cast, session):
 
 
 def test_at_shows_the_state_at_that_step_also_after_an_update(cast, session):
-    for rest in ("?at=1", "updates/?at=1&after=2"):
+    for rest in ("?at=1", "state/?at=1"):
         shown = words(get(cast.support, session, rest))
         assert "State at step 1 of" in shown
         assert "invoiceFact not written" in shown
@@ -110,20 +108,45 @@ def test_a_longer_history_takes_no_more_queries(cast):
     assert queries_for(cast.support, f"/sessions/{session.pk}/") == few
 
 
-@pytest.mark.parametrize("who", ["supervisor", "support", "admin"])
-def test_a_double_submit_retries_once(cast, who):
-    person, session = getattr(cast, who), cast.start(stuck)
-    assert "The scales are broken. Retry" in words(get(person, session))
-    assert f"{person.member.name} retried the session." in words(retry(person, session))
-    assert "nothing to retry" in words(retry(person, session))
-    assert kinds_of(session).count("session.resumed") == 1
+def test_a_step_says_what_it_changed(cast, session):
+    seq = state_of(session).cells["invoice"].seq
+    shown = words(get(cast.auditor, session, f"state/?at={seq}"))
+    assert "wrote the Fact invoice. It changed invoice." in shown
+    assert "It changed no value." in words(get(cast.auditor, session, "state/?at=2"))
 
 
-def test_an_auditor_cannot_retry(cast):
-    session = cast.start(stuck)
-    assert 'id="retry"' not in get(cast.auditor, session).text
-    assert retry(cast.auditor, session).status_code == 403
-    assert "session.resumed" not in kinds_of(session)
+def test_a_value_leads_to_its_event_and_to_what_that_read(cast, session):
+    seq = state_of(session).cells["refund"].seq
+    assert f"events/{seq}/origin/" in get(cast.auditor, session).text
+    origin = words(get(cast.auditor, session, f"events/{seq}/origin/"))
+    assert "billing proposed refund. What that step read" in origin
+    assert "find_invoice returned" in origin
+
+
+@pytest.mark.parametrize("rest", ["", "state/", "events/1/origin/", "inputs/message/"])
+def test_an_outsider_finds_nothing(cast, session, rest):
+    assert get(cast.outsiders.admin, session, rest).status_code == 404
+
+
+def test_the_diagram_marks_the_position_at_each_step(cast, session):
+    assert "The session is at review." in get(cast.auditor, session).text
+    assert "The session is at billing." in get(cast.auditor, session, "state/?at=1").text
+
+
+def test_a_huge_workflow_is_drawn_only_around_the_session():
+    steps = [Step(f"s{n}", weigh_parcel, then=f"s{n + 1}" if n < 99 else COMPLETED) for n in range(100)]
+    state = SessionState("any", Workflow("long", Post, start="s0", nodes=steps)._manifest)
+    state.branches["main"] = Branch("main", "s70")
+    diagram = diagram_of(state)
+    assert (len(diagram.boxes), diagram.left_out) == (MOST_NODES, 101 - MOST_NODES)
+    assert [box.name for box in diagram.boxes if box.here] == ["s70"]
+
+
+def test_an_artifact_shows_its_name_size_type_and_excerpt():
+    shown = value(
+        {"$artifact": "ab" * 32, "size": 2048, "media_type": "text/html", "uri": "x", "excerpt": "<b>"}
+    )
+    assert all(part in shown for part in ("abababababab<", "2.0\xa0KB", "text/html", "&lt;b&gt;"))
 
 
 def test_an_unknown_outcome_shows_its_key_its_late_result_and_how_to_settle_it(cast):

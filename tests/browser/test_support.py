@@ -1,0 +1,140 @@
+"""A support agent's day, with the customer in a browser of their own."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import assert_export_verifies, chromium, open_live, running_demo, sign_in
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with running_demo(tmp_path_factory.mktemp("demo")) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def staff(demo, browser):
+    errors = []
+    with browser.new_context(
+        base_url=demo.installation.url, viewport={"width": 1440, "height": 900}
+    ) as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        page.on("console", lambda said: "Content Security" in said.text and errors.append(said.text))
+        page.goto("/")
+        with page.expect_response("**/keys/"):
+            sign_in(page, "support", demo.password)
+        yield page
+    assert errors == []
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def write(page, label, text):
+    page.get_by_label(label).fill(text)
+    page.keyboard.press("Enter")
+
+
+def expect_whole_timeline(page, demo, session):
+    count = len(demo.events(session))
+    expect(page.locator(".event .seq")).to_have_text([str(seq) for seq in range(1, count + 1)])
+
+
+def test_a_customer_asks_for_a_person_who_takes_over_hands_back_and_cancels(demo, browser, staff):
+    open_live(staff, "/sessions/?queue=people")
+    session, customer = demo.start("support"), browser.new_context().new_page()
+    customer.goto(demo.api(f"sessions/{session}/customer-token", {})["url"])
+    write(customer, "Your message", "I want a person")
+    staff.locator(f"#session-{session}").click()
+    press(staff, "Take over the chat")
+
+    staff.get_by_label("Write to the customer").fill("Half typed")
+    write(customer, "Your message", "Anyone there?")
+    expect(staff.locator(".turn.customer").last).to_contain_text("Anyone there?")
+    expect(staff.get_by_label("Write to the customer")).to_have_value("Half typed")
+    write(staff, "Write to the customer", "I am here.")
+    expect(customer.locator(".bubble.staff")).to_have_text("A person on our team I am here.")
+
+    press(staff, "Leave a note")
+    staff.locator("#note-dialog textarea").fill("Wants a refund")
+    press(staff, "Save the note")
+    expect(staff.locator(".turn.internal")).to_contain_text("Wants a refund")
+    press(staff, "Hand back")
+    press(staff, "Hand back to the agent")
+    expect(customer.locator("#status")).to_have_text("Your turn")
+
+    press(staff, "Cancel the session")
+    staff.get_by_label("Why it is being cancelled").fill("A duplicate")
+    press(staff, "Sign and cancel")
+    expect(customer.locator("#status")).to_have_text("Ended")
+    expect(customer.locator("body")).not_to_contain_text("Wants a refund")
+    expect_whole_timeline(staff, demo, session)
+    customer.close()
+    assert_export_verifies(demo)
+
+
+def test_a_refused_correction_loses_nothing_and_the_slider_shows_the_change(demo, staff):
+    session = demo.start("echo", given={"text": "old"})
+    open_live(staff, f"/sessions/{session}/")
+    press(staff, "Correct given")
+    staff.locator('[data-field="whole"]').fill("1.5")
+    staff.get_by_label("Why it is being corrected").fill("A typo")
+    press(staff, "Save the correction")
+    expect(staff.locator("#correct-dialog [role=alert]")).to_contain_text("given.whole")
+    staff.locator('[data-field="whole"]').fill("15")
+    press(staff, "Save the correction")
+    expect(staff.locator("#slot-given .number")).to_have_text("15")
+
+    staff.locator("#slot-given .number").click()
+    expect(staff.locator("#origin-dialog")).to_contain_text("corrected given: A typo")
+    staff.locator("#origin-dialog").get_by_role("link", name="State at this step").click()
+    expect(staff.locator("#slot-given .before .number")).to_have_text("0")
+    staff.locator("#step").press("Home")
+    expect(staff.locator("#state")).to_contain_text("State at step 1 of")
+    expect(staff).to_have_url(re.compile(r"\?at=1$"))
+
+
+def test_following_can_be_paused_and_then_catches_up(demo, staff):
+    session = demo.start("refund", message="Hello")
+    open_live(staff, f"/sessions/{session}/")
+    expect(staff.locator(".turn.agent")).to_have_count(1)
+    staff.get_by_label("Follow live").uncheck()
+    expect(staff).to_have_url(re.compile(r"\?follow=off$"))
+    staff.evaluate("document.body.addEventListener('session-advanced', () => (window.told = true))")
+    demo.say(session, "INV-1001")
+    demo.gate_of(session)
+    staff.wait_for_function("() => window.told")
+    expect(staff.locator(".turn.customer")).to_have_count(1)
+
+    staff.get_by_label("Follow live").check()
+
+    expect_whole_timeline(staff, demo, session)
+    expect(staff.locator(".turn.customer")).to_have_count(2)
+
+
+def test_after_a_restart_the_page_catches_up_with_no_gap_or_duplicate(demo, staff):
+    session, installation = demo.start("refund", message="Hello"), demo.installation
+    open_live(staff, f"/sessions/{session}/")
+    expect(staff.locator(".turn.agent")).to_have_count(1)
+    [server] = installation._spawned
+    server.terminate()
+    server.wait()
+    expect(staff.locator("#offline")).to_be_visible()
+
+    assert installation.url in installation.spawn("demo", "--no-traffic").stdout.readline()
+    demo.say(session, "INV-1001")
+    demo.gate_of(session)
+
+    expect(staff.locator("#offline")).to_be_hidden()
+    expect_whole_timeline(staff, demo, session)
+    expect(staff.locator(".turn.customer")).to_have_count(2)
