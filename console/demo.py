@@ -19,10 +19,11 @@ from sessions.registry import latest_workflow
 from stateward._codec import JsonObject
 
 PEOPLE = {
-    Role.SUPERVISOR: "Sam Supervisor",
-    Role.SUPPORT: "Sue Support",
-    Role.ADMIN: "Adi Admin",
-    Role.AUDITOR: "Audrey Auditor",
+    "supervisor": ("Sam Supervisor", Role.SUPERVISOR),
+    "supervisor2": ("Sal Second", Role.SUPERVISOR),
+    "support": ("Sue Support", Role.SUPPORT),
+    "admin": ("Adi Admin", Role.ADMIN),
+    "auditor": ("Audrey Auditor", Role.AUDITOR),
 }
 SESSIONS: list[tuple[str, str, JsonObject]] = [
     ("refund", "Ben Sample", {"message": "The cable on INV-1002 stopped working after a week."}),
@@ -38,7 +39,7 @@ SESSIONS: list[tuple[str, str, JsonObject]] = [
     ("airline", "Cleo Placeholder", {"message": "Please cancel BK1003. The meeting is off."}),
 ]
 CHATS = ("support", "airline")
-_SHOP = "Demo shop"
+SHOP = "Demo shop"
 # Holds the demo's process id, which a variable left over in someone's shell would not match.
 _STARTED_BY = "STATEWARD_DEMO_PROCESS"
 
@@ -57,7 +58,7 @@ def offers_chats() -> bool:
 
 
 def start_chat(tenant: Tenant, workflow: str) -> Customer:
-    shop = internal_token(tenant, _SHOP)
+    shop = internal_token(tenant, SHOP)
     started = start_session(tenant.id, latest_workflow(workflow), actor=shop.actor, reference="Demo visitor")
     return new_customer(shop, started.state.id)
 
@@ -72,20 +73,21 @@ def demo_password() -> str:
 @transaction.atomic
 def add_people(tenant: Tenant) -> None:
     members = Member.objects.filter(tenant=tenant).exclude(user=None)
-    known = set(members.filter(name__in=PEOPLE.values()).values_list("user__username", flat=True))
-    if not known and (members.exists() or User.objects.filter(username__in=Role.values).exists()):
+    names = [name for name, _ in PEOPLE.values()]
+    known = set(members.filter(name__in=names).values_list("user__username", flat=True))
+    if not known and (members.exists() or User.objects.filter(username__in=PEOPLE).exists()):
         raise CommandError(
             "This installation has real members, and the demo's accounts could sign their gates. "
             "Set STATEWARD_HOME to another folder for the demo.",
             returncode=2,
         )
-    for role, name in PEOPLE.items():
-        if role not in known:
+    for username, (name, role) in PEOPLE.items():
+        if not User.objects.filter(username=username).exists():
             add_member(
                 tenant,
                 name,
                 [role.value],
-                user=User.objects.create_user(role.value, password=demo_password()),
+                user=User.objects.create_user(username, password=demo_password()),
             )
 
 
@@ -95,7 +97,7 @@ def start_sessions(tenant: Tenant) -> None:
         tenant=tenant, status=GateStatus.OPEN, stream__session__workflow="refund"
     ).exists():
         return
-    shop = internal_token(tenant, _SHOP)
+    shop = internal_token(tenant, SHOP)
     for name, customer, inputs in SESSIONS:
         start_session(
             tenant.id,

@@ -121,7 +121,7 @@ class Children:
         )
 
 
-def serve(on_ready: Callable[[str], None]) -> NoReturn:
+def serve(on_ready: Callable[[str], None], on_tick: Callable[[], None] = lambda: None) -> NoReturn:
     """Runs a worker and the web server until interrupted. Calls `on_ready` with the console's address."""
     configured_workflows()  # A mistake in one is then reported once, and before anything starts.
     check_model_setting()
@@ -134,6 +134,7 @@ def serve(on_ready: Callable[[str], None]) -> NoReturn:
         sys.stdout.flush()
         while True:
             children.check()
+            on_tick()
             time.sleep(0.2)
 
 

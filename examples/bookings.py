@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 
 from examples.folders import example_path
 
+MINUTES_A_CHANGE_LASTS = 15
 _SEED = """
 CREATE TABLE IF NOT EXISTS flights (number TEXT PRIMARY KEY, route TEXT, departs TEXT, cents INT);
 CREATE TABLE IF NOT EXISTS bookings (
@@ -15,10 +16,15 @@ CREATE TABLE IF NOT EXISTS receipts (key TEXT PRIMARY KEY, text TEXT);
 INSERT OR IGNORE INTO flights VALUES
     ('SW101', 'Lisbon to Oslo', '07:15', 18900), ('SW103', 'Lisbon to Oslo', '13:40', 23400),
     ('SW105', 'Lisbon to Oslo', '19:05', 41900), ('SW202', 'Oslo to Rome', '09:30', 14500);
-INSERT OR IGNORE INTO bookings VALUES
+CREATE TABLE IF NOT EXISTS changes (reference TEXT PRIMARY KEY, kept_until REAL);
+-- A booking that is left alone goes back to how it began, for the demo's next visitor.
+INSERT OR REPLACE INTO bookings SELECT * FROM (VALUES
     ('BK1001', 'Ada Example', 'economy', 'SW101', 1, 'booked'),
     ('BK1002', 'Ben Sample', 'basic', 'SW101', 0, 'booked'),
-    ('BK1003', 'Cleo Placeholder', 'business', 'SW202', 2, 'booked');
+    ('BK1003', 'Cleo Placeholder', 'business', 'SW202', 2, 'booked'),
+    ('BK1004', 'Fay Madeup', 'economy', 'SW103', 0, 'booked'),
+    ('BK1005', 'Gus Invented', 'economy', 'SW101', 1, 'booked')
+) WHERE column1 NOT IN (SELECT reference FROM changes WHERE kept_until > julianday('now'));
 """
 _BOOKING = "SELECT * FROM bookings JOIN flights ON number = flight WHERE reference = ?"
 
@@ -52,5 +58,9 @@ def update_once(
                 "UPDATE bookings SET flight = coalesce(nullif(?, ''), flight), bags = bags + ?, "
                 "status = coalesce(nullif(?, ''), status) WHERE reference = ?",
                 [flight, bags, status, reference],
+            )
+            database.execute(
+                "INSERT OR REPLACE INTO changes VALUES (?, julianday('now', ?))",
+                [reference, f"{MINUTES_A_CHANGE_LASTS} minutes"],
             )
     return receipt

@@ -21,6 +21,7 @@ from stateward import (
     Route,
     State,
     Step,
+    Tier,
     Workflow,
     read,
     rules,
@@ -109,6 +110,16 @@ def _gate(name: str, policy: Policy) -> Gate[Terms]:
     )
 
 
+reviews = Policy(
+    role="supervisor",
+    amount="terms.amount_dm",
+    currency="DEM",
+    tiers=[Tier(over=10_000, role="supervisor", quorum=2)],
+    batch=True,
+    remind_after=timedelta(days=1),
+    expires=timedelta(days=3),
+)
+
 loan = Workflow(
     "loan",
     Loan,
@@ -117,7 +128,7 @@ loan = Workflow(
         Step("intake", take_in, then="compliance"),
         Step("compliance", score_compliance, then="router"),
         Route("router", when={"score < 0.90": "review"}, otherwise="fast_track"),
-        _gate("review", Policy(role="supervisor", expires=timedelta(days=3))),
+        _gate("review", reviews),
         _gate("fast_track", Policy(role="supervisor", unless="score >= 0.90")),
         Step("bank", open_loan, then=COMPLETED),
         Step("audit", record_refusal, then="notice"),

@@ -50,6 +50,8 @@ def pay(
 
 refunds = Policy(
     role="supervisor",
+    amount="refund.amount",
+    currency="USD",
     expires=timedelta(hours=4),
     unless="refund.amount <= 100 and refund.amount <= invoice.total",
 )

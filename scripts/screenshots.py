@@ -28,7 +28,9 @@ def running_demo() -> Iterator[tuple[str, str]]:
     with TemporaryDirectory() as folder:
         home = Path(folder, "home")
         env |= {"STATEWARD_HOME": str(home), "STATEWARD_PORT": str(port)}
-        with subprocess.Popen([SERVER, "demo"], env=env, stdout=subprocess.PIPE, text=True) as demo:
+        with subprocess.Popen(
+            [SERVER, "demo", "--no-traffic"], env=env, stdout=subprocess.PIPE, text=True
+        ) as demo:
             try:
                 if not (demo.stdout and demo.stdout.readline()):
                     sys.exit("The demo did not start.")

@@ -1,3 +1,4 @@
+from argparse import ArgumentParser
 from typing import Any
 
 from django.conf import settings
@@ -5,11 +6,19 @@ from django.core.management import BaseCommand
 
 from accounts.setup import FIRST_TENANT, chosen_tenant
 from console import demo
+from console.fiction.traffic import Arrivals, make_history
 from console.processes import serve
 
 
 class Command(BaseCommand):
     help = "Run the console with fictional people and sessions, until Ctrl-C. It needs no model key."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--no-traffic",
+            action="store_true",
+            help="only the first few sessions: no history and no arrivals",
+        )
 
     def handle(self, *args: Any, **options: Any) -> None:
         tenant = chosen_tenant(FIRST_TENANT)
@@ -17,13 +26,20 @@ class Command(BaseCommand):
         if demo.has_examples():
             demo.start_sessions(tenant)
             demo.offer_chats()
+            if not options["no_traffic"]:
+                make_history(tenant)
+                serve(self._announce, Arrivals(tenant).tick)
         serve(self._announce)
 
     def _announce(self, url: str) -> None:
-        self.stdout.write(f"Stateward's demo is running at {url} (Ctrl-C stops it)\n\n  username    password")
-        for role in demo.PEOPLE:
-            self.stdout.write(f"  {role.value:<12}{demo.demo_password()}")
-        self.stdout.write("\nSign in as supervisor to approve what waits.")
+        self.stdout.write(
+            f"Stateward's demo is running at {url} (Ctrl-C stops it)\n\n  username     password"
+        )
+        for username in demo.PEOPLE:
+            self.stdout.write(f"  {username:<13}{demo.demo_password()}")
+        self.stdout.write(
+            "\nSign in as supervisor to approve what waits. A large loan needs supervisor2 as well."
+        )
         if demo.has_examples():
             self.stdout.write(f"To chat as a customer, open {url}/demo/")
         if settings.STATEWARD_MODEL:

@@ -1,0 +1,1 @@
+"""The demo's fictional traffic: a few days of history, and sessions that keep arriving."""
