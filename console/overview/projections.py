@@ -50,7 +50,9 @@ def _write_verdicts(change: Change) -> None:
 
 def register() -> None:
     register_follower(
-        Follower(_settles_usage, _write_usage, lambda session: Usage.objects.filter(pk=session).delete())
+        Follower(
+            _settles_usage, _write_usage, lambda session: Usage.objects.filter(stream__id=session).delete()
+        )
     )
     register_follower(
         Follower(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, NamedTuple, Self
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import F, Q, QuerySet, Value
 from django.urls import reverse
 from django.utils import timezone
 
@@ -89,4 +89,4 @@ class Scope:
     def open_gates(self) -> QuerySet[Gate]:
         """However old: the period must not hide what has waited longest."""
         gates = Gate.objects.filter(tenant=self.tenant, status=GateStatus.OPEN)
-        return gates.annotate(waited=self.now - F("opened_at"))
+        return gates.annotate(waited=Value(self.now) - F("opened_at"))
