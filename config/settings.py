@@ -8,7 +8,7 @@ from pathlib import Path
 
 from django.utils.functional import SimpleLazyObject
 
-from config import environment
+from config import environment, notices
 from config.database import database_settings
 from config.errors import SetupError
 from config.home import home_path, secret_key
@@ -22,6 +22,19 @@ STATEWARD_WORKER_THREADS: int = environment.number("STATEWARD_WORKER_THREADS", 3
 STATEWARD_TENANT_THREADS: int = environment.number(
     "STATEWARD_TENANT_THREADS", max(STATEWARD_WORKER_THREADS * 3 // 4, 1), least=1, most=1024
 )
+
+# Notices. Mail is off without a host, and so is the webhook of a tenant that is not listed.
+STATEWARD_PUBLIC_URL: str = notices.public_url(f"http://localhost:{STATEWARD_PORT}")
+STATEWARD_WEBHOOKS: dict[str, str] = notices.webhooks()
+STATEWARD_NOTICE_DETAILS: bool = notices.choice("STATEWARD_NOTICE_DETAILS", "off", "on") == "on"
+_smtp_security = notices.choice("STATEWARD_SMTP_SECURITY", "starttls", "tls", "none")
+EMAIL_USE_TLS, EMAIL_USE_SSL = _smtp_security == "starttls", _smtp_security == "tls"
+EMAIL_HOST = os.environ.get("STATEWARD_SMTP_HOST", "").strip()
+EMAIL_PORT = environment.number("STATEWARD_SMTP_PORT", 465 if EMAIL_USE_SSL else 587, least=1, most=65535)
+EMAIL_HOST_USER = os.environ.get("STATEWARD_SMTP_USER", "")
+EMAIL_HOST_PASSWORD = os.environ.get("STATEWARD_SMTP_PASSWORD", "")
+EMAIL_TIMEOUT = 5
+DEFAULT_FROM_EMAIL = notices.sender(needed=bool(EMAIL_HOST))
 
 # Empty until the launcher has started the embedded cluster, so read it when connecting, not on import.
 DATABASE_URL: str = os.environ.get("DATABASE_URL", "")
@@ -124,6 +137,13 @@ WHITENOISE_USE_FINDERS = True
 
 LOGIN_URL = "/sign-in/"
 AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.UserAttributeSimilarityValidator"},
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+    {"NAME": "django.contrib.auth.password_validation.NumericPasswordValidator"},
+]
+PASSWORD_RESET_TIMEOUT = 3 * 86_400
 AXES_FAILURE_LIMIT = 5
 AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_LOCKOUT_PARAMETERS = ["username"]

@@ -1,0 +1,193 @@
+from datetime import timedelta
+
+import pytest
+from django.contrib.auth.models import User
+from django.core.management import CommandError, call_command
+from django.test import override_settings
+from django.utils import timezone
+
+from accounts.actions import set_roles
+from config import notices
+from config.errors import SetupError
+from examples.airline import airline
+from examples.refund import refund
+from ledger import outbox
+from ledger.models import OutboxMessage
+from ledger.rebuilding import rebuild_stream
+from sessions.actions import confirm_gate, start_session
+from stateward import COMPLETED, Input, Policy, State, Step, Workflow, tool
+from tests.approvals.notices.receivers import Hook, Smtp, listening
+from tests.support.cast import open_gate, state_of
+from tests.support.running import run_to_rest
+
+HOUR = timedelta(hours=1)
+
+
+class Errand(State):
+    message: Input[str]
+
+
+@tool(effect="once", gate=Policy(remind_after=HOUR, escalate_after=3 * HOUR, escalate_to="admin"))
+def act() -> None:
+    pass
+
+
+errand = Workflow("errand", Errand, start="act", nodes=[Step("act", act, then=COMPLETED)])
+
+
+def give_address(cast, person, address):
+    roles = ",".join(person.member.roles)
+    call_command("member", person.user.username, roles=roles, email=address, tenant=cast.tenant.slug)
+
+
+@pytest.fixture
+def mail(cast):
+    give_address(cast, cast.supervisor, "sam@example.invalid")
+    give_address(cast, cast.admin, "adi@example.invalid")
+    assert not cast.second_supervisor.user.email
+    with (
+        listening(Smtp) as server,
+        override_settings(
+            EMAIL_HOST="127.0.0.1",
+            EMAIL_PORT=server.server_address[1],
+            EMAIL_USE_TLS=False,
+            DEFAULT_FROM_EMAIL="stateward@example.invalid",
+        ),
+    ):
+        yield server
+
+
+@pytest.fixture
+def hook(cast):
+    with listening(Hook) as server:
+        url = f"http://127.0.0.1:{server.server_address[1]}/s3cret"
+        with override_settings(STATEWARD_WEBHOOKS={cast.tenant.slug: url}):
+            yield server
+
+
+def queued(cast):
+    return OutboxMessage.objects.filter(stream__tenant=cast.tenant)
+
+
+def deliver(cast):
+    """How many are left."""
+    for message in queued(cast):
+        outbox.deliver(message.pk, message.attempts)
+    return queued(cast).count()
+
+
+def skip(monkeypatch, length):
+    later = timezone.now() + length
+    monkeypatch.setattr(timezone, "now", lambda: later)
+
+
+def ask(cast, reference="Ada Example"):
+    inputs = {"message": "INV-1001"}
+    started = start_session(
+        cast.tenant.id, refund, actor=cast.token.actor, inputs=inputs, reference=reference
+    )
+    return open_gate(run_to_rest(started.state.id))
+
+
+def test_holders_of_the_role_get_a_link_and_no_personal_data(cast, mail, hook):
+    gate = ask(cast)
+    assert deliver(cast) == 0
+    [letter], [post] = mail.got, hook.got
+    assert letter["To"] == "sam@example.invalid"
+    for text in (letter["Subject"] + letter.get_content(), post):
+        assert f"http://localhost:8000/inbox/{gate.id}/" in text
+        assert not any(private in text for private in ("Ada", "480.00", "INV-", "desk"))
+    assert cast.supervisor.client.get(f"/inbox/{gate.id}/").status_code == 200
+    assert open_gate(gate.stream) == gate
+    rebuild_stream(str(gate.stream_id))
+    assert not queued(cast)
+
+
+def test_details_are_escaped(cast, mail, hook):
+    ask(cast, "<!channel> & @here")
+    with override_settings(STATEWARD_NOTICE_DETAILS=True):
+        deliver(cast)
+    assert "&lt;!channel&gt; &amp; @\u200bhere" in hook.got[0]
+    assert "480.00" in mail.got[0].get_content()
+    assert "channel" not in mail.got[0]["Subject"]
+
+
+def test_nothing_is_queued_with_nothing_set_up(cast):
+    give_address(cast, cast.supervisor, "sam@example.invalid")
+    ask(cast)
+    assert not queued(cast)
+
+
+def test_nothing_is_queued_for_the_governors_gate_or_another_tenants(cast, hook):
+    cast.start(refund, message="INV-1002")
+    ask(cast.outsiders)
+    assert not queued(cast)
+    assert not queued(cast.outsiders)
+
+
+def test_reviewers_hear_only_once_the_customer_has_confirmed(cast, hook):
+    trip = cast.start(airline, message="BK1005: SW105")
+    assert not queued(cast)
+    confirm_gate(trip, *state_of(trip).gates, customer="customer:test", agreed=True)
+    assert (deliver(cast), len(hook.got)) == (0, 1)
+
+
+def test_a_reminder_and_then_the_next_role(cast, mail, monkeypatch):
+    session = cast.start(errand)
+    for _ in range(3):
+        deliver(cast)
+        skip(monkeypatch, 2 * HOUR)
+        run_to_rest(session.pk)
+    heard = [(letter["To"][:3], letter["Subject"].split()[0]) for letter in mail.got]
+    assert heard == [("sam", "A"), ("sam", "Reminder:"), ("adi", "Passed")]
+
+
+def test_a_gate_closed_meanwhile_is_not_announced(cast, mail, hook):
+    cast.supervisor.sign(ask(cast))
+    assert queued(cast).count() == 2
+    assert (deliver(cast), mail.got, hook.got) == (0, [], [])
+
+
+def test_someone_who_lost_the_role_meanwhile_is_not_told(cast, mail):
+    ask(cast)
+    set_roles(cast.supervisor.member, ["auditor"])
+    assert (deliver(cast), mail.got) == (0, [])
+
+
+def test_one_failure_repeats_nobody_elses_notice(cast, mail, hook):
+    give_address(cast, cast.second_supervisor, "sal@example.invalid")
+    mail.refused = ["sal@"]
+    ask(cast)
+    assert [deliver(cast), deliver(cast)] == [1, 1]
+    mail.refused = []
+    assert deliver(cast) == 0
+    assert ([letter["To"][:3] for letter in mail.got], len(hook.got)) == (["sam", "sal"], 1)
+
+
+@pytest.mark.parametrize("status", [307, 500, None])
+def test_a_failing_webhook_is_given_up_and_never_named(cast, hook, status, monkeypatch, caplog):
+    monkeypatch.setattr("approvals.notices.webhook.TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr("approvals.notices.delivery.GIVE_UP_AFTER", HOUR)
+    hook.status = status
+    ask(cast)
+    assert deliver(cast) == 1
+    skip(monkeypatch, 2 * HOUR)
+    assert (deliver(cast), len(hook.got)) == (0, 1)
+    assert "Gave up" in caplog.text
+    assert "s3cret" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "entry", ["https://hooks.invalid/s3cret", "a=ftp://hooks.invalid/s3cret", "a=s3cret"]
+)
+def test_a_mistake_in_the_webhooks_is_explained_without_repeating_it(monkeypatch, entry):
+    monkeypatch.setenv("STATEWARD_WEBHOOKS", entry)
+    with pytest.raises(SetupError, match="TENANT=URL") as refusal:
+        notices.webhooks()
+    assert "s3cret" not in str(refusal.value)
+
+
+def test_the_member_command_refuses_what_is_not_an_address(cast):
+    with pytest.raises(CommandError, match="valid email"):
+        give_address(cast, cast.supervisor, "sam@example.invalid\nBcc: eve@example.invalid")
+    assert User.objects.get(pk=cast.supervisor.user.pk).email == ""
