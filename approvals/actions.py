@@ -1,30 +1,40 @@
 """Signing a gate. The browser and key files both come through here."""
 
+from collections.abc import Sequence
+
 from django.db import transaction
 
 from accounts.models import Member, PublicKey
 from accounts.names import actor_names
-from approvals.models import Gate, GateStatus
-from ledger.append import hold_position
+from approvals.claims import release
+from approvals.models import DECIDED, Gate, GateStatus
+from ledger.append import hold_position, lock_stream
 from sessions.commits import execute
 from sessions.governor import governor_of
+from sessions.registry import find_workflow
+from sessions.states import load_state
+from stateward._authoring.workflow import edit_to_store
+from stateward._codec import Json, loads
+from stateward._engine.apply.gates import open_gate
+from stateward._engine.apply.verdicts import verdicts_for
 from stateward._engine.commands import Sign
 from stateward._engine.state import SessionState
-from stateward._errors import RuleViolation
+from stateward._errors import RuleViolation, require
 from stateward._record.ballots import Ballot
-from stateward._record.signatures import SigningKey
+from stateward._record.signatures import APPROVE, EDIT, SigningKey
+from stateward._references import conceal
 
 
-def sign_gate(member: Member, gate: Gate, ballot: Ballot, *, key: str, signature: str) -> SessionState:
+def sign_gate(
+    member: Member, gate: Gate, ballot: Ballot, *, key: str, signature: str, batch: Sequence[str] = ()
+) -> SessionState:
     tenant = str(gate.tenant_id)
     governor_of(tenant)  # it may need to write to the tenant's stream, which is about to be held still
     try:
         with transaction.atomic():
-            # Nobody can take the key or the role away between this read and the commit.
+            # Nobody can take the key, the role or the limit away between this read and the commit.
             position = hold_position(tenant)
-            roles = (
-                Member.objects.filter(tenant__id=tenant, id=member.id).values_list("roles", flat=True).first()
-            )
+            current = Member.objects.filter(tenant__id=tenant, id=member.id).first()
             held = PublicKey.objects.filter(tenant__id=tenant, holder=member.actor, revoked_at=None)
             public = dict(held.values_list("key_id", "public")).get(key)
             if public is None:
@@ -35,21 +45,59 @@ def sign_gate(member: Member, gate: Gate, ballot: Ballot, *, key: str, signature
                 signature=signature,
                 signer=member.actor,
                 public_key=public,
-                roles=roles or (),
+                roles=current.roles if current else (),
+                limit=current.limit if current else None,
+                batch=tuple(batch),
+                edited=_validated_edit(gate, ballot),
                 roster=position,
             )
-            return execute(tenant, str(gate.stream_id), command)
+            state = execute(tenant, str(gate.stream_id), command)
+            release(member, gate)  # a quorum now needs someone else
+            return state
     except RuleViolation as violation:
         if violation.code != "gate_closed":
             raise
         raise RuleViolation("gate_closed", why_closed(Gate.objects.get(id=gate.id))) from None
 
 
+def _validated_edit(gate: Gate, ballot: Ballot) -> Json:
+    if ballot.verdict != EDIT:
+        require(not ballot.edit, "bad_value", "Only the verdict edit carries new values.")
+        return None
+    state = load_state(str(gate.stream_id))
+    live = open_gate(state, str(gate.id))
+    require(EDIT in verdicts_for(state, live), "bad_verdict", "This gate cannot be edited.")
+    edit, workflow = loads(ballot.edit, "The edit"), find_workflow(state.manifest.digest)
+    # Without the workflow's code, only the manifest's schemas check the values.
+    return edit_to_store(workflow, live, edit) if workflow else conceal(edit, None, "The edit")
+
+
+def approve_together(
+    member: Member, gates: Sequence[Gate], *, reason: str = "", key: str, signature: str
+) -> list[RuleViolation | None]:
+    """One signature over each gate's ballot, in this order. A gate that refuses it does not stop the rest."""
+    tenant, ballot = str(member.tenant_id), Ballot(verdict=APPROVE, reason=reason)
+    batch = [ballot.digests(gate.digest, gate.statement["salt"], member.actor)[0] for gate in gates]
+    refusals: list[RuleViolation | None] = []
+    governor_of(tenant)
+    with transaction.atomic():
+        hold_position(tenant)
+        # In one order for everybody, or two overlapping batches could deadlock.
+        for session in sorted({str(gate.stream_id) for gate in gates}):
+            lock_stream(session)
+        for gate in gates:
+            try:
+                sign_gate(member, gate, ballot, key=key, signature=signature, batch=batch)
+                refusals.append(None)
+            except RuleViolation as violation:
+                refusals.append(violation)
+    return refusals
+
+
 def why_closed(gate: Gate) -> str:
-    if gate.status in (GateStatus.APPROVED, GateStatus.REJECTED, GateStatus.DECLINED):
-        return (
-            f"{actor_names(gate.tenant_id, [gate.closed_by])[gate.closed_by]} has already {gate.status} this."
-        )
+    if gate.status in (*DECIDED, GateStatus.DECLINED):
+        deed = "sent this back" if gate.status == GateStatus.SENT_BACK else f"{gate.status} this"
+        return f"{actor_names(gate.tenant_id, [gate.closed_by])[gate.closed_by]} has already {deed}."
     return f"This gate is no longer open: it is {gate.status}."
 
 

@@ -10,23 +10,33 @@ from pydantic import BaseModel
 
 from accounts.access import MemberRequest, member_endpoint, member_page
 from accounts.api import read_json, read_shape
+from accounts.names import actor_names
 from approvals.actions import sign_gate
+from approvals.edit_form import edit_form
+from approvals.filters import read_filters
+from approvals.history import earlier_decisions, following_a_refusal
 from approvals.inbox_page import queue, waiting_for
-from approvals.models import Gate
-from approvals.standing import follows_a_rejection, standing, why_never
-from approvals.statement_view import arrange
+from approvals.models import Gate, GateStatus
+from approvals.reasons import why_a_person
+from approvals.standing import may_come_to_sign, standing
+from approvals.statement_view import actors_in, arrange
 from sessions.registry import load_manifest
+from sessions.states import load_state
 from stateward import _limits as limits
 from stateward._codec import JsonObject
+from stateward._engine.apply.verdicts import verdicts_for
+from stateward._engine.state import SessionState
 from stateward._manifest import ENDINGS, AgentSpec, GateSpec, Manifest
 from stateward._record.ballots import Ballot
+from stateward._record.signatures import EDIT
 
 
 class SignRequest(BaseModel):
-    verdict: Literal["approve", "reject"]
+    verdict: Literal["approve", "reject", "send_back", "edit"]
     reason: str = ""
     message: str = ""
     seen: int = 0
+    edit: str = ""
     key: str
     signature: str
 
@@ -36,12 +46,19 @@ def _gate(request: MemberRequest, gate_id: UUID) -> Gate:
     return get_object_or_404(gates, id=gate_id, tenant=request.member.tenant)
 
 
-def _where_it_stands(request: MemberRequest, gate: Gate) -> dict[str, object]:
-    member = request.member
-    following = waiting_for(member).exclude(id=gate.id).order_by("opened_at", "pk")
+def _state_while_waiting(gate: Gate) -> SessionState | None:
+    if gate.status not in (GateStatus.OPEN, GateStatus.AWAITING_CUSTOMER):
+        return None
+    return load_state(str(gate.stream_id), manifest=load_manifest(gate.stream.session.manifest))
+
+
+def _where_it_stands(request: MemberRequest, gate: Gate, state: SessionState | None) -> dict[str, object]:
+    member, filters = request.member, read_filters(request.GET)
+    following = filters.apply(waiting_for(member).exclude(id=gate.id), member)
     return {
         "gate": gate,
-        "standing": standing(member, gate, load_manifest(gate.stream.session.manifest)),
+        "standing": standing(member, gate, state),
+        "filters": filters,
         "next_gate": following.values_list("id", flat=True).first(),
     }
 
@@ -61,33 +78,39 @@ def _agent_listens(statement: JsonObject, manifest: Manifest) -> bool:
 def decision(request: MemberRequest, gate_id: UUID) -> HttpResponse:
     gate = _gate(request, gate_id)
     manifest, statement = load_manifest(gate.stream.session.manifest), gate.statement
+    state = _state_while_waiting(gate)
+    live = state.gates.get(str(gate.id)) if state else None
+    verdicts = verdicts_for(state, live) if state and live else []
     context = {
         "current": gate.id,
         "session": gate.stream.session,
         "statement": statement,
-        "view": arrange(statement, manifest),
-        "has_form": not why_never(request.member, gate),
+        "view": arrange(statement, manifest, actor_names(gate.tenant_id, actors_in(statement))),
+        "has_form": may_come_to_sign(request.member, gate),
+        "verdicts": verdicts,
+        "editor": edit_form(state, live) if state and live and EDIT in verdicts else None,
         "agent_listens": _agent_listens(statement, manifest),
-        "follows_a_rejection": follows_a_rejection(gate),
+        "why": why_a_person(statement, after_refusal=gate.id in following_a_refusal([gate])),
+        "earlier": earlier_decisions(gate),
         "longest_reason": limits.REASON_CHARACTERS,
     }
     return render(
-        request, "approvals/decision.html", queue(request) | _where_it_stands(request, gate) | context
+        request, "approvals/decision.html", queue(request) | _where_it_stands(request, gate, state) | context
     )
 
 
 @require_safe
 @member_page
 def decision_standing(request: MemberRequest, gate_id: UUID) -> HttpResponse:
-    return render(
-        request, "approvals/_standing_update.html", _where_it_stands(request, _gate(request, gate_id))
-    )
+    gate = _gate(request, gate_id)
+    context = _where_it_stands(request, gate, _state_while_waiting(gate))
+    return render(request, "approvals/_standing_update.html", context)
 
 
 @require_POST
 @member_endpoint
 def sign(request: MemberRequest, gate_id: UUID) -> HttpResponse:
     gate, asked = _gate(request, gate_id), read_shape(SignRequest, read_json(request))
-    ballot = Ballot(verdict=asked.verdict, reason=asked.reason, message=asked.message, seen=asked.seen)
+    ballot = Ballot(**asked.model_dump(exclude={"key", "signature"}))
     state = sign_gate(request.member, gate, ballot, key=asked.key, signature=asked.signature)
     return JsonResponse({"version": state.seq})

@@ -9,20 +9,26 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from accounts.access import MemberRequest, member_page
-from accounts.api import query_choice, query_id
+from accounts.api import query_id
 from accounts.models import Member, Role
 from accounts.names import actor_names
 from accounts.paging import numbered_page
-from approvals.models import Gate, GateStatus
-from approvals.statement_view import summary_of, title_of
+from approvals.filters import VIEWS, read_filters
+from approvals.models import DECIDED, Claim, Gate, GateStatus
+from approvals.statement_view import amount_of, summary_of, title_of
+from sessions.registry import configured_workflows
 
 
 class Entry(NamedTuple):
     gate: Gate
     title: str
+    amount: str
     summary: list[tuple[str, str]]
     closed_by: str
     remark: str
+    is_next: bool
+    """Whether it may open by itself after another was signed."""
+    can_batch: bool
 
 
 def _gates_for_roles_of(member: Member) -> QuerySet[Gate]:
@@ -39,38 +45,59 @@ def is_signer(member: Member) -> bool:
     return Role.SUPERVISOR in member.roles or _gates_for_roles_of(member).exists()
 
 
-def _remark(member: Member, gate: Gate) -> str:
+def obstacle_to_approving(member: Member, gate: Gate) -> str:
+    """In a few words, and from the row alone. The engine has the last word."""
     if set(gate.roles).isdisjoint(member.roles):
         return f"For {' or '.join(gate.roles)}"
     if gate.asked_by == member.actor:
         return "You asked for this"
     if member.actor in gate.signers:
         return "You have signed"
-    return "Customer confirmed" if gate.statement["policy"].get("confirm") else ""
+    amount = gate.statement.get("amount", 0)
+    if member.limit is not None and (amount is None or amount > member.limit):
+        return "Beyond your limit"
+    return ""
+
+
+def _entry(member: Member, gate: Gate, holder: str, names: dict[str, str]) -> Entry:
+    statement, policy = gate.statement, gate.statement["policy"]
+    obstacle = obstacle_to_approving(member, gate)
+    approvable = gate.status == GateStatus.OPEN and gate.expires_at > timezone.now() and not obstacle
+    remarks = [
+        holder and f"Claimed by {'you' if holder == member.actor else names[holder]}",
+        obstacle,
+        f"{len(gate.signers)} of {policy['quorum']} signed" if "quorum" in policy else "",
+        "Customer confirmed" if policy.get("confirm") else "",
+    ]
+    return Entry(
+        gate,
+        title_of(statement),
+        amount_of(statement),
+        summary_of(statement),
+        names[gate.closed_by] if gate.status in DECIDED else "",
+        " · ".join(filter(None, remarks)),
+        is_next=approvable and holder in ("", member.actor),
+        can_batch=approvable and bool(policy.get("batch")),
+    )
 
 
 def queue(request: MemberRequest) -> dict[str, Any]:
-    member = request.member
-    show = query_choice(request.GET, "show", ["open", "done"]) or "open"
-    gates = Gate.objects.filter(tenant=member.tenant).select_related("stream__session")
-    if show == "open":
-        # Oldest first, so that an arrival never moves the rows above it.
-        gates = gates.filter(status=GateStatus.OPEN).order_by("opened_at", "pk")
-    else:
-        gates = gates.exclude(closed_at=None).order_by("-closed_at", "pk")
-    page = numbered_page(gates, request.GET)
-    names = actor_names(member.tenant_id, (gate.closed_by for gate in page.rows))
-    entries = [
-        Entry(
-            gate,
-            title_of(gate.statement),
-            summary_of(gate.statement),
-            names[gate.closed_by],
-            _remark(member, gate),
-        )
-        for gate in page.rows
-    ]
-    return {"show": show, "page": page, "entries": entries}
+    member, filters = request.member, read_filters(request.GET)
+    gates = waiting_for(member) if filters.only_signable else Gate.objects.filter(tenant=member.tenant)
+    page = numbered_page(filters.apply(gates, member).select_related("stream__session"), request.GET)
+    holders = dict(Claim.objects.filter(gate__in=page.rows).values_list("gate", "holder"))
+    # With the reader among them it is one query whoever else is named.
+    actors = [member.actor, *holders.values(), *(gate.closed_by for gate in page.rows)]
+    names = actor_names(member.tenant_id, actors)
+    return {
+        "filters": filters,
+        "views": VIEWS,
+        "workflows": sorted(
+            {each.name for each in configured_workflows().values()} | {filters.workflow} - {""}
+        ),
+        "page": page,
+        "entries": [_entry(member, gate, holders.get(gate.id, ""), names) for gate in page.rows],
+    }
 
 
 @require_safe

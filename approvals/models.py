@@ -1,4 +1,4 @@
-"""The inbox: a projection of every gate that any session has opened."""
+"""The inbox: a projection of every gate, and beside it who is working on which."""
 
 from functools import cached_property
 
@@ -14,10 +14,16 @@ class GateStatus(models.TextChoices):
     OPEN = "open"
     APPROVED = "approved"
     REJECTED = "rejected"
+    SENT_BACK = "sent_back"
+    EDITED = "edited"
     DECLINED = "declined"
     SUPERSEDED = "superseded"
     EXPIRED = "expired"
     WITHDRAWN = "withdrawn"
+
+
+TURNED_DOWN = (GateStatus.REJECTED, GateStatus.SENT_BACK, GateStatus.EDITED)
+DECIDED = (GateStatus.APPROVED, *TURNED_DOWN)
 
 
 class Gate(models.Model):
@@ -27,6 +33,11 @@ class Gate(models.Model):
     text = models.TextField(help_text="The statement, exactly as it is signed.")
     digest = models.CharField(max_length=64)
     roles = ArrayField(models.CharField(max_length=50))
+    branch = models.CharField(max_length=200, default="")
+    amount = models.DecimalField(
+        max_digits=30, decimal_places=6, null=True, help_text="For sorting. The statement has the exact one."
+    )
+    words = models.TextField(default="", help_text="What a search looks through.")
     asked_by = models.CharField(max_length=50, default="")
     signers = ArrayField(
         models.CharField(max_length=50), default=list, help_text="While it is open, whose signatures count."
@@ -49,3 +60,27 @@ class Gate(models.Model):
     @cached_property
     def statement(self) -> JsonObject:
         return dict(loads_stored(self.text.encode()))
+
+
+class Claim(models.Model):
+    """Who has said that they will decide a gate. It binds nobody, and is not part of the record."""
+
+    # No constraint, so that it outlives a rebuild of its gate's row.
+    gate = models.OneToOneField(Gate, models.DO_NOTHING, primary_key=True, db_constraint=False)
+    tenant = models.ForeignKey(Tenant, models.PROTECT, db_index=False)
+    holder = models.CharField(max_length=50, default="")
+
+    def __str__(self) -> str:
+        return f"Claim on {self.pk}"
+
+
+class Presence(models.Model):
+    """The gate that a member last had on their screen."""
+
+    actor = models.CharField(max_length=50, primary_key=True)
+    tenant = models.ForeignKey(Tenant, models.PROTECT)
+    gate = models.UUIDField()
+    seen_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.actor

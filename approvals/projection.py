@@ -1,16 +1,21 @@
 """Keeps the inbox's rows in step with the events."""
 
 from datetime import datetime
+from decimal import Decimal
 
 from approvals.models import Gate, GateStatus
+from approvals.statement_view import searchable
 from sessions.commits import Follower, register_follower
 from stateward._engine.decide import Change
 from stateward._engine.kinds import Kind
 from stateward._engine.state import SessionState
 from stateward._record.events import Event, Header
-from stateward._record.signatures import REJECT
+from stateward._record.signatures import EDIT, REJECT, SEND_BACK
 
 _CLOSED_AS = {Kind.GATE_SUPERSEDED.value: GateStatus.SUPERSEDED, Kind.GATE_EXPIRED.value: GateStatus.EXPIRED}
+_SIGNED_AS = {REJECT: GateStatus.REJECTED, SEND_BACK: GateStatus.SENT_BACK, EDIT: GateStatus.EDITED}
+_NEVER_CLOSE = (Kind.GATE_OPENED, Kind.GATE_REMINDED, Kind.GATE_WIDENED)
+_LARGEST_SORTED_AMOUNT = Decimal(10**20)
 
 
 def _waiting(state: SessionState) -> dict[str, tuple[GateStatus, list[str]]]:
@@ -23,8 +28,8 @@ def _waiting(state: SessionState) -> dict[str, tuple[GateStatus, list[str]]]:
 
 
 def _closed_as(last: Header) -> GateStatus:
-    if last.signature and last.signature.verdict == REJECT:
-        return GateStatus.DECLINED if last.kind == Kind.GATE_CONFIRMED else GateStatus.REJECTED
+    if last.signature and last.signature.verdict in _SIGNED_AS:
+        return GateStatus.DECLINED if last.kind == Kind.GATE_CONFIRMED else _SIGNED_AS[last.signature.verdict]
     return _CLOSED_AS.get(last.kind, GateStatus.APPROVED)
 
 
@@ -51,9 +56,11 @@ def _write_gates(change: Change) -> None:
         own = [event.header for event in events if event.header.gate == gate]
         row.signed_in += [header.seq for header in own if header.signature]
         row.signers = []
+        if any(header.kind == Kind.GATE_WIDENED for header in own):
+            row.roles = list(dict.fromkeys([*row.roles, *row.statement["policy"].get("widen_to", [])]))
         if gate in after:
             (row.status, row.signers), row.closed_at, row.closed_by = after[gate], None, ""
-        elif own and own[-1].kind != Kind.GATE_OPENED:
+        elif own and own[-1].kind not in _NEVER_CLOSE:
             last = own[-1]
             row.status, row.closed_at, row.closed_by = _closed_as(last), last.at, last.actor
         else:
@@ -61,7 +68,7 @@ def _write_gates(change: Change) -> None:
         row.save(force_insert=gate in opened, update_fields=None if gate in opened else _CHANGING)
 
 
-_CHANGING = ("status", "signers", "signed_in", "closed_at", "closed_by")
+_CHANGING = ("status", "roles", "signers", "signed_in", "closed_at", "closed_by")
 
 
 def _new_row(change: Change, event: Event) -> Gate:
@@ -72,13 +79,16 @@ def _new_row(change: Change, event: Event) -> Gate:
         stream_id=header.stream,
         text=event.body["statement"],
         digest=header.statement,
+        branch=header.branch,
         opened_at=header.at,
     )
     row.roles, row.expires_at = (
         row.statement["policy"]["roles"],
         datetime.fromisoformat(row.statement["expires"]),
     )
-    row.asked_by = row.statement["asked_by"]
+    row.asked_by, row.words = row.statement["asked_by"], searchable(row.statement)
+    if (amount := row.statement.get("amount")) is not None:
+        row.amount = round(min(Decimal(amount), _LARGEST_SORTED_AMOUNT), 6)
     return row
 
 

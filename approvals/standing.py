@@ -6,13 +6,15 @@ from django.utils import timezone
 
 from accounts.models import Member
 from accounts.names import actor_names
-from approvals.models import Gate, GateStatus
+from approvals.models import Claim, Gate, GateStatus
+from approvals.statement_view import money
 from ledger.reading import read_events
-from sessions.states import load_state
+from stateward._engine.apply.verdicts import is_beyond
 from stateward._engine.kinds import Kind
-from stateward._engine.state import OpenGate
-from stateward._manifest import Manifest
+from stateward._engine.state import OpenGate, SessionState
 from stateward._record.events import Event
+
+_VERDICT_WORDS = {"approve": "approved", "reject": "rejected", "send_back": "sent_back", "edit": "edited"}
 
 
 class Signed(NamedTuple):
@@ -20,9 +22,14 @@ class Signed(NamedTuple):
     event: Event
     lapsed: bool
 
+    @property
+    def outcome(self) -> str:
+        signature = self.event.header.signature
+        return "lapsed" if self.lapsed or not signature else _VERDICT_WORDS[signature.verdict]
+
 
 def why_never(member: Member, gate: Gate) -> str:
-    """Why this member cannot sign this gate, whatever becomes of it. The engine has the last word."""
+    """Why this member is not one of those who may sign this gate. The engine has the last word."""
     if set(gate.roles).isdisjoint(member.roles):
         return f"You can read this, but signing it needs the role {' or '.join(gate.roles)}."
     if gate.statement["asked_by"] == member.actor:
@@ -30,15 +37,20 @@ def why_never(member: Member, gate: Gate) -> str:
     return ""
 
 
-def standing(member: Member, gate: Gate, manifest: Manifest) -> dict[str, Any]:
-    live = None
-    if gate.status == GateStatus.OPEN:
-        live = load_state(str(gate.stream_id), manifest=manifest).gates.get(str(gate.id))
+def may_come_to_sign(member: Member, gate: Gate) -> bool:
+    """Now, or once the gate has waited long enough to be opened to more roles."""
+    roles = {*gate.roles, *gate.statement["policy"].get("widen_to", [])}
+    return not roles.isdisjoint(member.roles) and gate.asked_by != member.actor
+
+
+def standing(member: Member, gate: Gate, state: SessionState | None) -> dict[str, Any]:
+    live = state.gates.get(str(gate.id)) if state and gate.status == GateStatus.OPEN else None
+    holder = Claim.objects.filter(gate=gate).values_list("holder", flat=True).first() or ""
     signed = _signature_events(gate)
     # The customer's answer is not a reviewer's signature, and no quorum counts it.
     events = [event for event in signed if event.header.kind == Kind.GATE_SIGNED]
     answer = next((event.header for event in signed if event.header.kind == Kind.GATE_CONFIRMED), None)
-    names = actor_names(gate.tenant_id, [gate.closed_by, *(event.header.actor for event in events)])
+    names = actor_names(gate.tenant_id, [gate.closed_by, holder, *(event.header.actor for event in events)])
     # A customer's message wipes the signatures before it, so only the last few may still count.
     lapsed = len(events) - len(live.signers) if live else 0
     obstacle = (why_never(member, gate) or _why_not_now(member, live)) if live else ""
@@ -50,6 +62,10 @@ def standing(member: Member, gate: Gate, manifest: Manifest) -> dict[str, Any]:
         "confirmed_at": answer.at if answer and gate.status != GateStatus.DECLINED else None,
         "live": live,
         "needed": live.policy.quorum - len(live.signers) if live else 0,
+        "holder": holder,
+        "holder_name": names[holder],
+        "over_limit": money(member.limit or 0) if live and is_beyond(live, member.limit) else "",
+        "successor": _successor(gate),
         "obstacle": obstacle,
         "signable": live is not None and not obstacle,
     }
@@ -61,15 +77,13 @@ def _why_not_now(member: Member, live: OpenGate) -> str:
     return "This gate has expired." if timezone.now() >= live.expires else ""
 
 
-def follows_a_rejection(gate: Gate) -> bool:
-    """Whether a person had already rejected one of its tools, after which the Governor approves it no more."""
-    rejected = Gate.objects.filter(stream=gate.stream_id, status=GateStatus.REJECTED)
-    earlier = rejected.filter(closed_at__lte=gate.opened_at).exclude(id=gate.id)
-    return any(_subjects(gate) & _subjects(other) for other in earlier)
-
-
-def _subjects(gate: Gate) -> set[str]:
-    return {call["tool"] or f"gate:{gate.statement['node']}" for call in gate.statement["calls"]}
+def _successor(gate: Gate) -> Gate | None:
+    """The request that took this one's place."""
+    if gate.status not in (GateStatus.EDITED, GateStatus.SUPERSEDED):
+        return None
+    later = Gate.objects.filter(stream=gate.stream_id, branch=gate.branch, opened_at__gte=gate.closed_at)
+    first = later.exclude(id=gate.id).order_by("opened_at").first()
+    return first if first and first.statement["node"] == gate.statement["node"] else None
 
 
 def _signature_events(gate: Gate) -> list[Event]:

@@ -1,20 +1,21 @@
 """A statement, arranged for reading. Every value comes from the bytes that are signed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from decimal import Decimal
 from itertools import islice
 from typing import Any, NamedTuple
 
-from accounts.names import actor_names
 from approvals.previews import PreviewView, preview_of
-from stateward._codec import Json, JsonObject, as_text, same, shorten
+from stateward._codec import Json, JsonObject, as_text, same, shorten, visible
 from stateward._manifest import GateSpec, Manifest
 from stateward._references import masked
 
 _VALUES_IN_A_SUMMARY = 3
 _LONGEST_SUMMARY_VALUE = 60
 _LONGEST_TITLE = 160
+_LONGEST_SEARCHED = 4_000
 
 
 @dataclass
@@ -27,6 +28,10 @@ class Evidence:
     """None where the slot was empty."""
     shown_as: str = ""
     """The argument that already shows this value."""
+
+    @property
+    def is_edited(self) -> bool:
+        return self.kind == "proposal" and self.citation.get("source", "").startswith("member:")
 
 
 class Argument(NamedTuple):
@@ -41,6 +46,7 @@ class CallView(NamedTuple):
     description: str
     arguments: list[Argument]
     preview: PreviewView | None
+    edited_by: str
 
 
 def title_of(statement: JsonObject) -> str:
@@ -59,12 +65,41 @@ def _name_of(call: JsonObject) -> str:
     )
 
 
+def money(amount: Decimal | int, currency: str = "") -> str:
+    return f"{Decimal(amount):,f} {currency}".strip()
+
+
+def amount_of(statement: JsonObject) -> str:
+    if "amount" not in statement:
+        return ""
+    amount = statement["amount"]
+    return "Amount unknown" if amount is None else money(amount, statement["currency"])
+
+
+def searchable(statement: JsonObject) -> str:
+    arguments = masked([call["args"] for call in statement["calls"]])
+    parts = [title_of(statement), amount_of(statement), *_scalars(arguments)]
+    return visible(" ".join(parts)[:_LONGEST_SEARCHED])
+
+
+def _scalars(value: Json) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _scalars(item)
+    elif value is not None:
+        yield as_text(value)
+
+
 def summary_of(statement: JsonObject) -> list[tuple[str, str]]:
     """The first few values, to tell one gate from another in a list."""
     if statement["kind"] == "ending":
         return []
     previews = list(filter(None, map(preview_of, statement["calls"])))
+    values: Iterable[tuple[str, Json]]
     values = list(_previewed(previews)) or _leaves("", masked(statement["calls"][0]["args"]))
+    if statement.get("amount") is not None:
+        # That one is shown by itself.
+        values = (each for each in values if each[0] != "amount")
     first = islice(values, _VALUES_IN_A_SUMMARY)
     return [(name, shorten(as_text(leaf), _LONGEST_SUMMARY_VALUE)) for name, leaf in first]
 
@@ -89,16 +124,21 @@ def _leaves(name: str, value: Json) -> Iterator[tuple[str, Json]]:
         yield name, value
 
 
-def arrange(statement: JsonObject, manifest: Manifest) -> dict[str, Any]:
+def actors_in(statement: JsonObject) -> list[str]:
+    sources = [citation["source"] for citation in statement["evidence"] if "source" in citation]
+    editors = [call["edited_by"] for call in statement["calls"] if "edited_by" in call]
+    return [statement["asked_by"], *sources, *editors]
+
+
+def arrange(statement: JsonObject, manifest: Manifest, names: dict[str, str]) -> dict[str, Any]:
     citations = statement["evidence"]
-    sources = [citation["source"] for citation in citations if "source" in citation]
-    names = actor_names(statement["tenant"], [statement["asked_by"], *sources])
     evidence = {citation["slot"]: _evidence(citation, names) for citation in citations}
     calls = [] if statement["kind"] == "ending" else statement["calls"]
     return {
         "title": title_of(statement),
+        "amount": amount_of(statement),
         "asked_by": names[statement["asked_by"]],
-        "calls": [_call(call, statement["node"], manifest, evidence) for call in calls],
+        "calls": [_call(call, statement["node"], manifest, evidence, names) for call in calls],
         "verified": [each for each in evidence.values() if each.at and each.kind in ("fact", "decision")],
         "unverified": [each for each in evidence.values() if each.at and each.kind in ("proposal", "input")],
         "missing": [each.slot for each in evidence.values() if not each.at],
@@ -110,7 +150,9 @@ def _evidence(citation: JsonObject, names: dict[str, str]) -> Evidence:
     return Evidence(citation["slot"], citation["kind"], citation, names[citation["source"]] if at else "", at)
 
 
-def _call(call: JsonObject, node_name: str, manifest: Manifest, evidence: dict[str, Evidence]) -> CallView:
+def _call(
+    call: JsonObject, node_name: str, manifest: Manifest, evidence: dict[str, Evidence], names: dict[str, str]
+) -> CallView:
     tool, node = manifest.tools.get(call["tool"]), manifest.nodes[node_name]
     slots = dict(tool.reads) if tool else {name: name for name in call["args"]}
     if isinstance(node, GateSpec):
@@ -122,7 +164,13 @@ def _call(call: JsonObject, node_name: str, manifest: Manifest, evidence: dict[s
         if origin:
             origin.shown_as = name
         arguments.append(Argument(name, value, origin))
-    return CallView(call["tool"], tool.description if tool else "", arguments, preview_of(call))
+    return CallView(
+        call["tool"],
+        tool.description if tool else "",
+        arguments,
+        preview_of(call),
+        names.get(call.get("edited_by", ""), ""),
+    )
 
 
 def _equal_evidence(value: Json, evidence: dict[str, Evidence]) -> Evidence | None:

@@ -1,92 +1,172 @@
 // The form on the decision page: it checks the ballot, signs it, and says what came of that.
+// A page holds one statement for as long as it is open, so no update can change what a key signs.
 
-import { canSign, deviceKey, forgetDeviceKey, member } from "./device-key.js";
+import { leaveNotice } from "./inbox.js";
+import { offerClaims } from "./inbox-claims.js";
+import { changedFields, closeEditor, isEditing, openEditor, readEdit } from "./inbox-edit.js";
+import { onKey } from "./inbox-keys.js";
+import { nextToSign } from "./inbox-queue.js";
+import { checkBrowser, showFailure, showRefusal } from "./inbox-refusals.js";
 import { announce } from "./live.js";
 import { post, Refusal } from "./requests.js";
-import { signBallot } from "./signing.js";
+import { ballotDigest, signDigests } from "./signing.js";
 
-const NO_WEBCRYPTO =
-  "This browser cannot sign here, because it offers no WebCrypto or no storage for a key. " +
-  "Open the console over HTTPS or on localhost, in a current browser.";
+const DONE = { approve: "You approved", reject: "You rejected", send_back: "You sent back", edit: "You edited" };
+const PROMPTS = {
+  approve: "Press Enter to approve.",
+  reject: "Press Ctrl+Enter to reject.",
+  send_back: "Press Ctrl+Enter to send back.",
+  edit: "Press Ctrl+Enter to sign the edit.",
+};
 
+const { member } = document.body.dataset;
 const form = document.getElementById("ballot");
+const prompt = document.getElementById("prompt");
+const usualPrompt = prompt?.textContent;
+const buttonFor = (verdict) => form.querySelector(`button[value=${verdict}]`);
+const standing = () => document.querySelector("#standing > div").dataset;
+let begun = "";
+let busy = false;
 
-function showRefusal(words, { signInAgain = false } = {}) {
-  const refusal = document.getElementById("refusal");
-  refusal.hidden = !words;
-  refusal.querySelector("span").textContent = words;
-  refusal.querySelector("a").hidden = !signInAgain;
-}
-
-function enableButtons(enabled) {
-  for (const button of form.querySelectorAll("button")) button.disabled = !enabled;
+function showButtons() {
+  for (const button of form.querySelectorAll(".actions button")) button.disabled = busy;
+  buttonFor("approve").disabled ||= "overLimit" in standing();
+  const [edit, count] = [buttonFor("edit"), changedFields()];
+  if (!edit) return;
+  edit.disabled ||= count === 0;
+  edit.textContent = count ? `Sign ${count} change${count > 1 ? "s" : ""}` : "Nothing changed yet";
 }
 
 // Drafts outlive a reload and a trip to the sign-in page, but not the tab.
 const draftName = (field) => `draft ${member} ${form.action} ${field.name}`;
 
 function keepDrafts() {
-  for (const field of form.querySelectorAll("textarea")) {
+  for (const field of form.querySelectorAll("textarea[name]")) {
     field.value ||= sessionStorage.getItem(draftName(field)) ?? "";
     field.addEventListener("input", () => sessionStorage.setItem(draftName(field), field.value));
   }
 }
 
 function dropDrafts() {
-  for (const field of form.querySelectorAll("textarea")) {
+  for (const field of form.querySelectorAll("textarea[name]")) {
     field.value = "";
     sessionStorage.removeItem(draftName(field));
   }
 }
 
+function demand(met, field, words) {
+  if (met) return;
+  field.focus();
+  throw new Refusal("incomplete", words);
+}
+
 function readBallot(verdict) {
   const { reason, message, seen } = form.elements;
-  if (seen && !seen.checked) {
-    seen.focus();
-    throw new Refusal("unacknowledged", "Read the customer's message first, and tick that you have.");
-  }
-  if (verdict === "reject" && !reason.value.trim()) {
-    reason.focus();
-    throw new Refusal("reason_needed", "A rejection needs a reason.");
-  }
+  demand(!seen || seen.checked, seen, "Read the customer's message first, and tick that you have.");
+  demand(verdict !== "reject" || reason.value.trim(), reason, "A rejection needs a reason.");
+  demand(verdict !== "send_back" || message.value.trim(), message, "Tell the agent what to change.");
+  const tellsAgent = verdict === "send_back" || (verdict === "reject" && message?.hasAttribute("data-with-rejection"));
   return {
     verdict,
     reason: reason.value,
-    message: verdict === "reject" && message ? message.value : "",
+    message: tellsAgent ? message.value : "",
     seen: Number(seen?.value ?? 0),
+    edit: verdict === "edit" ? readEdit() : "",
   };
 }
 
-async function send(ballot) {
-  const statement = JSON.parse(document.getElementById("statement").textContent);
-  const key = await deviceKey();
-  const signature = await signBallot(key.privateKey, member, statement, ballot);
-  await post(form.action, { ...ballot, key: key.id, signature });
+// Whether it is leaving this page. After a click it stays: a second click would land on an unread request.
+function goOn(verdict, byKeyboard) {
+  if (verdict === "edit") {
+    document.addEventListener("htmx:afterSwap", () => {
+      const successor = document.getElementById("successor");
+      if (!successor) return;
+      leaveNotice("This is your edit, as a new request. It is not approved yet.");
+      location.assign(successor.href);
+    });
+  }
+  if (verdict === "edit" || !byKeyboard) return false;
+  leaveNotice(`${DONE[verdict]}: ${form.dataset.title}`);
+  location.assign((nextToSign() ?? document.getElementById("to-inbox")).href);
+  return true;
 }
 
-async function decide(verdict) {
+async function decide(verdict, byKeyboard) {
+  if (busy) return;
+  const passkey = "passkey" in form.dataset;
   showRefusal("");
-  enableButtons(false);
   try {
-    await send(readBallot(verdict));
+    const ballot = readBallot(verdict);
+    busy = true;
+    showButtons();
+    prompt.textContent = passkey ? "Waiting for your passkey…" : "Signing…";
+    const digest = await ballotDigest(member, JSON.parse(document.getElementById("statement").textContent), ballot);
+    await post(form.action, { ...ballot, ...(await signDigests([digest], { passkey })) });
     dropDrafts();
+    closeEditor();
+    begun = "";
+    if (goOn(verdict, byKeyboard)) return;
   } catch (error) {
-    const words = error instanceof Refusal ? error.message : `This browser could not sign: ${error.message}`;
-    showRefusal(words, { signInAgain: ["sign_in_again", "bad_key"].includes(error.code) });
-    if (error.code === "bad_key") await forgetDeviceKey();
-  } finally {
-    enableButtons(true);
-    announce("session-advanced");
+    await showFailure(error, { passkey });
   }
+  busy = false;
+  begin(begun);
+  announce("session-advanced");
 }
 
-if (form && !canSign) {
-  showRefusal(NO_WEBCRYPTO);
-} else if (form) {
+function begin(verdict) {
+  begun = verdict;
+  prompt.textContent = PROMPTS[verdict] ?? usualPrompt;
+  showButtons();
+}
+
+function edit() {
+  openEditor(showButtons);
+  begin("edit");
+}
+
+function offerKeys() {
+  const offer = (key, verdict, start) =>
+    onKey(key, () => {
+      if (busy || !buttonFor(verdict) || !("signable" in standing()) || (isEditing() && verdict !== "edit")) return;
+      begin(verdict);
+      start();
+    });
+  offer("a", "approve", () => {
+    const { seen } = form.elements;
+    const target = seen && !seen.checked ? seen : buttonFor("approve");
+    if (target === seen || target.disabled) begin("");
+    target.focus();
+  });
+  offer("r", "reject", () => form.elements.reason.focus());
+  offer("s", "send_back", () => form.elements.message.focus());
+  offer("e", "edit", edit);
+  buttonFor("approve").addEventListener("blur", () => begun === "approve" && !busy && begin(""));
+  form.addEventListener("keydown", (event) => {
+    if (event.key === "Escape" && !isEditing()) begin("");
+    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || event.repeat || !begun) return;
+    event.preventDefault();
+    decide(begun, true);
+  });
+}
+
+offerClaims();
+if (form && checkBrowser()) {
   form.addEventListener("submit", (event) => event.preventDefault());
-  for (const button of form.querySelectorAll("button")) {
-    button.addEventListener("click", () => decide(button.value));
+  for (const button of form.querySelectorAll("button[value]")) {
+    button.addEventListener("click", ({ detail: clicks }) => decide(button.value, clicks === 0));
   }
-  enableButtons(true);
+  document.getElementById("open-editor")?.addEventListener("click", edit);
+  document.getElementById("close-editor")?.addEventListener("click", () => {
+    closeEditor();
+    showRefusal("");
+    begin("");
+    document.getElementById("open-editor").focus();
+  });
+  document.addEventListener("htmx:afterSwap", showButtons);
+  // Going back may bring the page out of the browser's cache as it was left: busy, and out of date.
+  addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+  offerKeys();
+  showButtons();
   keepDrafts();
 }

@@ -65,7 +65,7 @@ def test_it_shows_the_call_with_each_value_once_and_marked(cast, gate):
     assert shown.count("INV-1001") == 1
     assert "only if refund.amount <= 100" in shown
     assert "Needs 1 signature from: supervisor" in shown
-    assert "Message for the agent" not in shown
+    assert "Needed to send back. The customer may be told." in shown
 
 
 def test_the_page_carries_the_statements_exact_text(cast, gate):

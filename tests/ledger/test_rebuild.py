@@ -22,6 +22,8 @@ THE_RECORD = {
     "OutboxMessage",
     "Secret",
     "Breaker",
+    "Claim",
+    "Presence",
 }
 # Who is working on a branch now does not follow from the events.
 LEASE_COLUMNS = {

@@ -19,10 +19,10 @@ from tests.support.processes import eventually
 
 
 class Demo:
-    def __init__(self, installation):
+    def __init__(self, installation, *modules):
         self.installation = installation
         shutil.copy(workflows.__file__, installation.folder / "more_workflows.py")
-        installation.env["STATEWARD_WORKFLOWS"] = "examples,more_workflows"
+        installation.env["STATEWARD_WORKFLOWS"] = ",".join(["examples", "more_workflows", *modules])
         assert installation.url in installation.spawn("demo", "--no-traffic").stdout.readline()
         self.password = (installation.home / "demo_password").read_text()
         self._token = installation.run("token").stdout.strip()

@@ -1,0 +1,88 @@
+"""Several gates, each with its own statement, approved by one signature."""
+
+from typing import Any
+from uuid import UUID
+
+from django.http import Http404, HttpResponse, JsonResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_POST, require_safe
+from pydantic import BaseModel, Field
+
+from accounts.access import MemberRequest, member_endpoint, member_page
+from accounts.api import query_id, read_json, read_shape
+from accounts.models import Member
+from accounts.names import actor_names
+from approvals.actions import approve_together
+from approvals.history import following_a_refusal
+from approvals.inbox_page import obstacle_to_approving
+from approvals.models import Gate, GateStatus
+from approvals.reasons import why_a_person
+from approvals.statement_view import actors_in, arrange
+from sessions.registry import load_manifest
+from stateward import _limits as limits
+from stateward._errors import BadValue
+
+
+class BatchRequest(BaseModel):
+    gates: list[UUID] = Field(min_length=1)
+    reason: str = ""
+    key: str
+    signature: str
+
+
+def _gates(member: Member, ids: list[Any]) -> list[Gate]:
+    if len(ids) > limits.GATES_SIGNED_AT_ONCE or len(set(ids)) < len(ids):
+        raise BadValue(f"The gates must be all different, and {limits.GATES_SIGNED_AT_ONCE} at most.")
+    found = Gate.objects.filter(tenant=member.tenant).select_related("stream__session").in_bulk(ids)
+    if len(found) < len(ids):
+        raise Http404
+    return [found[each] for each in ids]
+
+
+def _why_left_out(member: Member, gate: Gate) -> str:
+    if gate.status != GateStatus.OPEN:
+        return "It does not wait for a signature"
+    if not gate.statement["policy"].get("batch"):
+        return "It must be signed by itself"
+    return obstacle_to_approving(member, gate)
+
+
+@require_safe
+@member_page
+def batch(request: MemberRequest) -> HttpResponse:
+    member = request.member
+    gates = _gates(member, [query_id({"gate": each}, "gate") for each in request.GET.getlist("gate")])
+    names = actor_names(member.tenant_id, (actor for gate in gates for actor in actors_in(gate.statement)))
+    refused = following_a_refusal(gates)
+    items = [
+        {
+            "gate": gate,
+            "view": arrange(gate.statement, load_manifest(gate.stream.session.manifest), names),
+            "why": why_a_person(gate.statement, after_refusal=gate.id in refused),
+            "left_out": _why_left_out(member, gate),
+            "text_id": f"statement-{gate.id}",
+        }
+        for gate in gates
+    ]
+    context = {
+        "items": items,
+        "signable": sum(not item["left_out"] for item in items),
+        "longest_reason": limits.REASON_CHARACTERS,
+    }
+    return render(request, "approvals/batch.html", context)
+
+
+@require_POST
+@member_endpoint
+def sign(request: MemberRequest) -> HttpResponse:
+    asked = read_shape(BatchRequest, read_json(request))
+    gates = _gates(request.member, asked.gates)
+    refusals = approve_together(
+        request.member, gates, reason=asked.reason, key=asked.key, signature=asked.signature
+    )
+    results = [
+        {"gate": gate.id, "signed": refusal is None}
+        | ({"code": refusal.code, "detail": refusal.reason} if refusal else {})
+        for gate, refusal in zip(gates, refusals, strict=True)
+    ]
+    return JsonResponse({"results": results})

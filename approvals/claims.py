@@ -1,0 +1,46 @@
+"""Who is working on a gate. This keeps colleagues from doing the same work, and gives no right to sign."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from accounts.models import Member
+from accounts.names import actor_names
+from approvals.models import Claim, Gate, GateStatus, Presence
+from approvals.standing import why_never
+from stateward._errors import RuleViolation, require
+
+# static/inbox-claims.js reports every 10 seconds.
+PRESENCE_LASTS = timedelta(seconds=25)
+
+
+def claim(member: Member, gate: Gate, *, instead_of: str = "") -> None:
+    """`instead_of` is the holder whom the member saw, and means to take over from."""
+    require(not why_never(member, gate), "role", why_never(member, gate))
+    require(gate.status == GateStatus.OPEN, "gate_closed", "This gate does not wait for a reviewer.")
+    require(member.actor not in gate.signers, "already_signed", "You have already signed this gate.")
+    Claim.objects.bulk_create([Claim(gate=gate, tenant_id=gate.tenant_id)], ignore_conflicts=True)
+    if not Claim.objects.filter(gate=gate, holder__in=["", member.actor, instead_of]).update(
+        holder=member.actor
+    ):
+        holder = Claim.objects.get(gate=gate).holder
+        name = actor_names(gate.tenant_id, [holder])[holder] or "Someone else"
+        raise RuleViolation("claimed", f"{name} has already claimed this.")
+
+
+def release(member: Member, gate: Gate) -> None:
+    Claim.objects.filter(gate=gate, holder=member.actor).update(holder="")
+
+
+def look_at(member: Member, gate: Gate) -> list[str]:
+    """Note that the member has this gate on their screen, and name the others who do."""
+    now = timezone.now()
+    Presence.objects.bulk_create(
+        [Presence(actor=member.actor, tenant_id=gate.tenant_id, gate=gate.id, seen_at=now)],
+        update_conflicts=True,
+        unique_fields=["actor"],
+        update_fields=["gate", "seen_at"],
+    )
+    here = Presence.objects.filter(tenant=member.tenant, gate=gate.id, seen_at__gt=now - PRESENCE_LASTS)
+    others = here.exclude(actor=member.actor).values_list("actor", flat=True)
+    return sorted(actor_names(gate.tenant_id, others).values())

@@ -1,0 +1,59 @@
+"""What was decided before a gate: for the same customer, and in the same session."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db.models import Q
+
+from accounts.names import actor_names
+from approvals.models import DECIDED, TURNED_DOWN, Gate
+from approvals.statement_view import amount_of, title_of
+from sessions.models import Subject
+
+_SHOWN = 8
+
+
+class Earlier(NamedTuple):
+    gate: Gate
+    title: str
+    amount: str
+    decided_by: str
+
+
+class History(NamedTuple):
+    knows_customer: bool
+    decisions: list[Earlier]
+    has_more: bool
+
+
+def earlier_decisions(gate: Gate) -> History:
+    subjects = list(Subject.objects.filter(stream=gate.stream_id).values_list("subject", flat=True))
+    theirs = Q(stream__in=Subject.objects.filter(subject__in=subjects).values("stream"))
+    decided = Gate.objects.filter(
+        theirs | Q(stream=gate.stream_id), tenant=gate.tenant_id, status__in=DECIDED
+    )
+    if gate.closed_at:
+        decided = decided.filter(closed_at__lte=gate.closed_at)
+    found = list(decided.exclude(id=gate.id).order_by("-closed_at", "pk")[: _SHOWN + 1])
+    names = actor_names(gate.tenant_id, (each.closed_by for each in found))
+    decisions = [
+        Earlier(each, title_of(each.statement), amount_of(each.statement), names[each.closed_by])
+        for each in found[:_SHOWN]
+    ]
+    return History(bool(subjects), decisions, len(found) > _SHOWN)
+
+
+def following_a_refusal(gates: Sequence[Gate]) -> set[UUID]:
+    """Those for which a person had already turned down such a request. The Governor then stands back."""
+    refused = Gate.objects.filter(stream__in=[gate.stream_id for gate in gates], status__in=TURNED_DOWN)
+    return {gate.id for other in refused for gate in gates if _follows(gate, other)}
+
+
+def _follows(gate: Gate, other: Gate) -> bool:
+    is_before = other.id != gate.id and other.closed_at is not None and other.closed_at <= gate.opened_at
+    return is_before and other.stream_id == gate.stream_id and bool(_requests(gate) & _requests(other))
+
+
+def _requests(gate: Gate) -> set[str]:
+    return {call["tool"] or f"gate:{gate.statement['node']}" for call in gate.statement["calls"]}

@@ -1,0 +1,64 @@
+"""Why a gate asks for a person, in sentences, from its statement."""
+
+from collections.abc import Iterator
+
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from approvals.statement_view import money
+from stateward._codec import JsonObject, visible
+
+
+def why_a_person(statement: JsonObject, *, after_refusal: bool) -> list[str]:
+    found = [*_tier(statement), *_tightening(statement.get("tightened", {}))]
+    policy = statement["policy"]
+    if "unless" in policy:
+        found.append(_exception(statement, after_refusal))
+    elif not found:
+        is_ending = statement["kind"] == "ending"
+        found.append(
+            "This workflow ends only when a person signs its ending."
+            if is_ending
+            else "The policy always asks for a person here."
+        )
+    return ["The customer must confirm first."] * bool(policy.get("confirm")) + found
+
+
+def _tier(statement: JsonObject) -> Iterator[str]:
+    amount, tiers = statement.get("amount"), statement["policy"].get("tiers", [])
+    if passed := [tier for tier in tiers if amount is None or amount > tier["over"]]:
+        tier = max(passed, key=lambda each: each["over"])
+        bound = visible(money(tier["over"], statement.get("currency", "")))
+        cause = "could not be worked out, so it counts as" if amount is None else "is"
+        who = " or ".join(tier["roles"])
+        yield f"The amount {cause} over {bound}, which needs {_signatures(tier.get('quorum', 1))} from: {who}."
+
+
+def _tightening(rules: JsonObject) -> Iterator[str]:
+    words = {
+        "person": "a person every time",
+        "quorum": _signatures(rules.get("quorum", 1)),
+        "passkey": "a passkey",
+    }
+    if demands := [demand for name, demand in words.items() if rules.get(name)]:
+        yield f"An admin has tightened this policy to ask for {' and '.join(demands)}."
+
+
+def _signatures(count: int) -> str:
+    return "1 signature" if count == 1 else f"{count} signatures"
+
+
+def _exception(statement: JsonObject, after_refusal: bool) -> SafeString:
+    unless = visible(statement["policy"]["unless"])
+    if after_refusal:
+        return format_html(
+            "A person rejected, sent back or edited such a request earlier in this session, "
+            "so the Governor no longer approves it, even if <code>{}</code>.",
+            unless,
+        )
+    return format_html(
+        "The policy lets this pass without a person only if <code>{}</code>{}, no message from the customer "
+        "is unanswered, and no person has turned down such a request in this session.",
+        unless,
+        " for every call" if len(statement["calls"]) > 1 else "",
+    )

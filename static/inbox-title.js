@@ -1,0 +1,13 @@
+// Shows in the tab's title how many gates wait for this person.
+
+const count = document.getElementById("inbox-count");
+
+function retitle() {
+  const waiting = count.textContent.trim();
+  document.title = (waiting ? `(${waiting}) ` : "") + document.title.replace(/^\(\d+\) /, "");
+}
+
+if (count) {
+  retitle();
+  new MutationObserver(retitle).observe(count, { childList: true });
+}

@@ -1,0 +1,239 @@
+"""A supervisor's day, and the moments at which two of them meet."""
+
+import shutil
+from decimal import Decimal
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.approvals import credit
+from tests.support.browser import Demo as BaseDemo
+from tests.support.browser import assert_export_verifies, chromium, open_live, sign_in
+from tests.support.installation import Installation
+from tests.support.processes import eventually
+
+ADD_PEOPLE = """
+from django.contrib.auth.models import User
+from accounts.actions import add_member
+from accounts.models import Member
+from accounts.roster import record
+sam = Member.objects.get(user__username="supervisor")
+for name, role in (("Sal", "supervisor"), ("Lee", "supervisor"), ("Dee", "director")):
+    user = User.objects.create(username=name.lower(), password=sam.user.password)
+    member = add_member(sam.tenant, name, [role], user=user)
+    if name == "Sal":
+        record(sam.tenant_id, "limit.set", {"member": member.actor, "limit": 500})
+"""
+
+
+class Demo(BaseDemo):
+    def ask(self, amount, workflow="credit", reference=""):
+        body = {"workflow": workflow, "inputs": {"message": credit.asking(amount)}, "reference": reference}
+        session = self.api("sessions", body)["id"]
+        return session, self.gate_of(session)
+
+    def status(self, gate):
+        return self.api(f"gates/{gate}")["status"]
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with Installation(tmp_path_factory.mktemp("inbox")) as installation:
+        shutil.copy(credit.__file__, installation.folder / "credit.py")
+        running = Demo(installation, "credit")
+        added = installation.run("shell", "-c", ADD_PEOPLE)
+        assert added.returncode == 0, added.stderr
+        yield running
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture(scope="module")
+def signed_in(demo, browser):
+    """A browser of its own, and so a key of its own, for each name. "sam 2" is Sam's second."""
+    contexts = {}
+
+    def context_of(name):
+        if name not in contexts:
+            contexts[name] = browser.new_context(base_url=demo.installation.url)
+            page = contexts[name].new_page()
+            page.goto("/")
+            with page.expect_response("**/keys/"):
+                sign_in(page, name.split()[0].replace("sam", "supervisor"), demo.password)
+            page.evaluate("import('/static/device-key.js').then(async (keys) => (await keys.deviceKey()).id)")
+            page.close()
+        return contexts[name]
+
+    return context_of
+
+
+@pytest.fixture
+def visit(signed_in):
+    pages, errors = [], []
+
+    def open_page(name, path, *, stale=False):
+        page = signed_in(name).new_page()
+        pages.append(page)
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        page.on("console", lambda said: "Content Security" in said.text and errors.append(said.text))
+        if stale:
+            page.route("**/standing/**", lambda route: route.fulfill(status=204))
+        return open_live(page, path)
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert errors == []
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def test_ten_gates_are_cleared_with_two_keystrokes_each(demo, visit):
+    gates = [demo.ask(10 + number, reference="ten-in-a-row")[1] for number in range(10)]
+    page = visit("sam", f"/inbox/{gates[0]}/?q=ten-in-a-row")
+    before = int(page.locator("#inbox-count").inner_text())
+    assert page.title().startswith(f"({before}) ")
+
+    for number in range(10):
+        expect(page.locator("#amount")).to_have_text(f"{10 + number} EUR")
+        expect(button(page, "Approve")).to_be_enabled()
+        page.keyboard.press("a")
+        page.keyboard.press("Enter")
+
+    expect(page.locator("#queue")).to_contain_text("Nothing matches")
+    assert [demo.status(gate) for gate in gates] == ["approved"] * 10
+    assert not page.title().startswith(f"({before}) ")
+
+
+def test_an_arrival_moves_no_row_changes_no_target_and_wipes_no_reason(demo, visit):
+    leaving, mine = (demo.ask(amount, reference="arrivals")[1] for amount in (30, 20))
+    page = visit("sam", f"/inbox/{mine}/?q=arrivals&sort=amount")
+    place = page.locator(f"#gate-{mine}").bounding_box()
+    page.keyboard.press("r")
+    page.keyboard.type("Half ")
+
+    _, larger = demo.ask(900, reference="arrivals")
+    expect(page.locator(f"#gate-{larger}")).to_be_visible()
+    assert page.locator(f"#gate-{mine}").bounding_box() == place
+    button(visit("sal", f"/inbox/{leaving}/"), "Approve").click()
+    expect(page.locator(f"#gate-{leaving}")).to_contain_text("No longer in this list")
+    assert page.locator(f"#gate-{mine}").bounding_box() == place
+
+    page.keyboard.type("a reason")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("#amount")).to_have_text("900 EUR")
+    assert (demo.status(mine), demo.status(larger)) == ("rejected", "open")
+    expect(visit("sam", f"/inbox/{mine}/").locator(".signatures")).to_contain_text("Half a reason")
+
+
+def test_colleagues_see_each_other_and_the_loser_of_a_race_is_told_who_won(demo, visit):
+    session, gate = demo.ask(40)
+    quick = visit("sam", f"/inbox/{gate}/")
+    quick.keyboard.press("c")
+    expect(quick.locator("#claim")).to_contain_text("Claimed by you")
+    slow = visit("sal", f"/inbox/{gate}/", stale=True)
+    expect(slow.locator("#presence")).to_have_text("Sam Supervisor is also looking at this")
+    expect(slow.locator("#claim")).to_contain_text("Claimed by Sam Supervisor")
+
+    button(quick, "Approve").click()
+    expect(quick.locator("#gate-status")).to_have_text("Approved")
+    button(slow, "Approve").click()
+
+    expect(slow.locator("#refusal")).to_contain_text("Sam Supervisor has already approved this.")
+    assert demo.kinds(session).count("gate.signed") == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "told"), [("evidence", "superseded"), ("time", "expired"), ("role", "needs the role")]
+)
+def test_a_page_left_open_cannot_sign(demo, visit, signed_in, change, told):
+    signed_in("lee")
+    session, gate = demo.ask(50, "brief" if change == "time" else "credit")
+    page = visit("lee", f"/inbox/{gate}/", stale=True)
+    if change == "evidence":
+        demo.api(f"sessions/{session}/inputs", {"facts": {"account": "frozen"}})
+    elif change == "time":
+        eventually(lambda: demo.status(gate) == "expired")
+    else:
+        assert demo.installation.run("member", "lee", "--roles", "auditor").returncode == 0
+
+    button(page, "Approve").click()
+
+    expect(page.locator("#refusal")).to_contain_text(told)
+    assert "gate.signed" not in demo.kinds(session)
+
+
+def test_two_keys_of_one_person_make_no_quorum(demo, visit):
+    _, gate = demo.ask(60, "paired")
+    first, second = visit("sam", f"/inbox/{gate}/"), visit("sam 2", f"/inbox/{gate}/", stale=True)
+    button(first, "Approve").click()
+    expect(first.locator("#standing")).to_contain_text("Needs 1 more signature")
+
+    button(second, "Approve").click()
+
+    expect(second.locator("#refusal")).to_contain_text("You have already signed")
+    assert demo.status(gate) == "open"
+
+
+def test_an_edit_beyond_the_editors_limit_needs_the_higher_tier(demo, visit):
+    session, gate = demo.ask(70)
+    page = visit("sal", f"/inbox/{gate}/")
+    page.keyboard.press("e")
+    page.keyboard.type("12,5")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("#refusal")).to_contain_text("Amount must be a number")
+    button(page, "Reset").click()
+    expect(button(page, "Nothing changed yet")).to_be_disabled()
+    exact = Decimal("2500.100000000000000001")
+    page.locator("#editor").get_by_label("Amount").fill(str(exact))
+    page.get_by_label("Terms / urgent").select_option("true")
+
+    button(page, "Sign 2 changes").click()
+
+    expect(page.locator("#amount")).to_have_text(f"{exact:,} EUR")
+    expect(page.locator("#standing")).to_contain_text("needs the role director")
+    assert "effect.started" not in demo.kinds(session)
+    director = visit("dee", page.url)
+    expect(director.locator(".statement")).to_contain_text("edited by Sal")
+    button(director, "Approve").click()
+    eventually(lambda: demo.api(f"sessions/{session}")["status"] == "completed")
+    assert f"Granted {exact}, urgent: True" in repr(demo.events(session))
+
+
+def test_it_is_sent_back_by_keyboard(demo, visit):
+    session, gate = demo.ask(75, reference="second-try")
+    page = visit("sam", f"/inbox/{gate}/?q=second-try")
+    page.keyboard.press("?")
+    expect(page.get_by_role("dialog")).to_contain_text("Send back")
+    page.keyboard.press("Escape")
+    page.keyboard.press("s")
+    page.keyboard.type("Ask for a receipt")
+    page.keyboard.press("Control+Enter")
+
+    expect(page.locator("#last-signed")).to_contain_text("You sent back: Grant 75 EUR")
+    assert demo.status(gate) == "sent_back"
+    assert "Ask for a receipt" in repr(demo.events(session))
+
+
+def test_several_are_signed_at_once_and_each_says_what_came_of_it(demo, visit):
+    gates = [demo.ask(amount, reference="together")[1] for amount in (81, 82, 83)]
+    page = visit("sam", "/inbox/?q=together")
+    for key in "jxjxjxb":
+        page.keyboard.press(key)
+    expect(page.locator("article")).to_have_count(3)
+    button(visit("sal", f"/inbox/{gates[1]}/"), "Approve").click()
+    eventually(lambda: demo.status(gates[1]) == "approved")
+
+    button(page, "Approve 3").click()
+
+    expect(page.locator("[data-result]")).to_have_text(
+        ["You approved this.", "Not signed. Sal has already approved this.", "You approved this."]
+    )
+    assert [demo.status(gate) for gate in gates] == ["approved"] * 3
+    assert_export_verifies(demo)
