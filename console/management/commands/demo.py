@@ -1,4 +1,5 @@
 from argparse import ArgumentParser
+from functools import partial
 from typing import Any
 
 from django.conf import settings
@@ -8,6 +9,7 @@ from accounts.setup import FIRST_TENANT, chosen_tenant
 from console import demo
 from console.fiction.traffic import Arrivals, make_history
 from console.processes import serve
+from ledger.models import Tenant
 
 
 class Command(BaseCommand):
@@ -27,9 +29,16 @@ class Command(BaseCommand):
             demo.start_sessions(tenant)
             demo.offer_chats()
             if not options["no_traffic"]:
-                make_history(tenant)
-                serve(self._announce, Arrivals(tenant).tick)
+                serve(partial(self._begin_traffic, tenant), Arrivals(tenant).tick)
         serve(self._announce)
+
+    def _begin_traffic(self, tenant: Tenant, url: str) -> None:
+        self._announce(url)
+        self.stdout.write(
+            "Fictional sessions keep arriving. Some meet a fictional outage, and log a warning here."
+        )
+        self.stdout.flush()
+        make_history(tenant)  # Last, so that it is made while the visitor signs in.
 
     def _announce(self, url: str) -> None:
         self.stdout.write(
