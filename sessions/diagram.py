@@ -95,9 +95,10 @@ def _path(start: Box, end: Box) -> str:
     if end.x > start.x:
         x, y, to = start.x + _WIDTH, start.y + _HEIGHT // 2, end.y + _HEIGHT // 2
         return f"M{x} {y}C{x + 16} {y} {end.x - 22} {to} {end.x} {to}"
-    # A way back arches over the boxes, so that it is not hidden behind them.
-    x, to, top = start.x + _WIDTH // 3, end.x + 2 * _WIDTH // 3, min(start.y, end.y) - _MARGIN - 2
     if end.x == start.x and end.y != start.y:
         x, y, to = start.x + _WIDTH, start.y + _HEIGHT - 8, end.y + 8
         return f"M{x} {y}C{x + 18} {y} {x + 18} {to} {x} {to}"
-    return f"M{x} {start.y}C{x} {top} {to} {top} {to} {end.y}"
+    # A way back keeps to the gaps between boxes, so that it never seems to start at another.
+    gap, lane = start.x - 8, end.y + _HEIGHT + 10
+    to = end.x + _WIDTH // 2
+    return f"M{start.x} {start.y + _HEIGHT - 8}H{gap}V{lane}H{to}V{end.y + _HEIGHT}"

@@ -96,9 +96,14 @@ main.addEventListener("htmx:confirm", (event) => {
 
 main.addEventListener("htmx:afterSwap", ({ detail: { target } }) => {
   showStep();
-  if (target.id === "timeline") keepEndsInView();
-  if (target.id === "state") showPosition();
+  if (target?.id === "timeline") keepEndsInView();
+  if (target?.id === "state") showPosition();
 });
+
+// On a phone the diagram would push the conversation off the screen.
+const workflow = main.querySelector(".workflow");
+workflow.addEventListener("toggle", showPosition);
+if (matchMedia("(max-width: 600px)").matches) workflow.open = false;
 
 showPane(main.dataset.pane);
 showPosition();
