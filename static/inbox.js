@@ -65,4 +65,6 @@ onKey("/", () => filters.elements.q.select());
 setInterval(() => document.hidden || announce("inbox-changed"), POLL_MS);
 
 const [pane, row] = [document.querySelector(".queue"), currentRow()];
-if (pane && row) pane.scrollTop = row.offsetTop - pane.clientHeight / 2;
+if (pane && row && row.offsetTop + row.offsetHeight > pane.clientHeight) {
+  pane.scrollTop = row.offsetTop - pane.clientHeight / 2;
+}

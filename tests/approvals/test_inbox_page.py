@@ -16,7 +16,7 @@ def test_an_empty_inbox_says_so(cast):
 
 def test_a_gate_moves_from_open_to_done(cast):
     gate, client = waiting(cast), cast.supervisor.client
-    assert "Pay refund amount 480.00" in words(client.get("/inbox/"))
+    assert "480.00 USD Expires" in words(client.get("/inbox/"))
     assert str(gate.id) not in client.get("/inbox/?show=done").text
     cast.supervisor.sign(gate)
     assert str(gate.id) not in client.get("/inbox/").text

@@ -27,6 +27,10 @@ for name, role in (("Sal", "supervisor"), ("Lee", "supervisor"), ("Dee", "direct
 
 
 class Demo(BaseDemo):
+    def __init__(self, installation, *modules):
+        super().__init__(installation, *modules)
+        self._token = installation.run("token", "--scopes", "read,write,vouch").stdout.strip()
+
     def ask(self, amount, workflow="credit", reference=""):
         body = {"workflow": workflow, "inputs": {"message": credit.asking(amount)}, "reference": reference}
         session = self.api("sessions", body)["id"]
