@@ -4,6 +4,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from approvals.management.terminal import one_line
+from examples.refund import refund
 from stateward._record.signatures import SigningKey
 from tests.support.cast import open_gate
 from tests.support.workflows import echo
@@ -70,3 +71,12 @@ def test_it_refuses_what_the_console_would(cast, sign, gate):
     cast.supervisor.key = SigningKey()
     with pytest.raises(CommandError, match="No member holds"):
         sign(cast.supervisor, gate.id, "--yes")
+
+
+def test_a_customers_later_message_is_not_acknowledged_unread(cast, sign, monkeypatch):
+    session = cast.start(refund, message="Please refund INV-1001")
+    gate = open_gate(cast.send(session, message="Wait!"))
+    with pytest.raises(CommandError, match="without --yes"):
+        sign(cast.supervisor, gate.id, "--yes")
+    monkeypatch.setattr("sys.stdin", StringIO("y\n"))
+    assert "has since written: Wait!" in sign(cast.supervisor, gate.id)
