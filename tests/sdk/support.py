@@ -9,8 +9,10 @@ from uuid import uuid4
 import pytest
 
 from stateward import RuleViolation
+from stateward._codec import dumps
 from stateward._engine import commands
 from stateward._engine.apply import apply
+from stateward._engine.apply.staff import cancellation_digest
 from stateward._engine.decide import Governor
 from stateward._engine.snapshots import read_snapshot, write_snapshot
 from stateward._engine.state import MAIN, SessionState
@@ -23,6 +25,7 @@ from stateward.testing import MemorySession
 
 TENANT = "7e4a4a70-0000-4000-8000-000000000001"
 CALLER = "token:test"
+SUE = "member:sue"
 START = datetime(2030, 1, 1, tzinfo=UTC)
 SALT = bytes(SALT_BYTES)
 ROSTER = 4  # the length of the tenant's stream in exports.py
@@ -47,6 +50,24 @@ def signing(gate, by="ann", roles=("supervisor",), **ballot):
         public_key=key.public,
         roles=roles,
         roster=ROSTER,
+    )
+
+
+def editing(gate, edited, by="ann"):
+    return replace(signing(gate, by, verdict="edit", edit=dumps(edited).decode()), edited=edited)
+
+
+def cancelling(session, *, roles=("support",), reason="They asked", of=None):
+    ballot, key = Ballot(verdict="approve", reason=reason), key_of(SUE)
+    signature = key.sign(ballot.digests(cancellation_digest((of or session).state.id), "salt", SUE))
+    return commands.Cancel(
+        ballot=ballot,
+        signature=signature,
+        signer=SUE,
+        public_key=key.public,
+        roles=roles,
+        roster=ROSTER,
+        salt="salt",
     )
 
 

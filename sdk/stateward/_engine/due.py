@@ -13,7 +13,7 @@ Need = Literal["person", "approval", "input", "tool", "model", "join", "release"
 def need(state: SessionState, branch: Branch) -> Need:
     if branch.halt:
         return "person"
-    if state.held and not branch.reservation and not (branch.calls and branch.calls[0].intent is not None):
+    if state.held and not branch.reservation and not state.may_have_acted(branch):
         return "release"
     if branch.refresh:
         return "tool"
@@ -34,7 +34,7 @@ def need(state: SessionState, branch: Branch) -> Need:
 
 def idle_deadline(state: SessionState, branch: Branch) -> datetime | None:
     seconds = state.manifest.budget.idle_seconds
-    if branch.halt or state.held or not (seconds and branch.listening_since):
+    if branch.halt or branch.refresh or state.held or not (seconds and branch.listening_since):
         return None
     return branch.listening_since + timedelta(seconds=seconds)
 

@@ -55,8 +55,8 @@ def effective_policy(policy: PolicySpec, amount: Decimal | int | None, tightened
     changes: JsonObject = {}
     for tier in sorted(policy.tiers, key=lambda tier: tier.over):
         if amount is None or amount > tier.over:
-            changes = {"roles": tier.roles, "quorum": tier.quorum, "unless": None}
-            changes["passkey"] = policy.passkey or tier.passkey
+            passkey = changes.get("passkey", policy.passkey) or tier.passkey
+            changes = {"roles": tier.roles, "quorum": tier.quorum, "unless": None, "passkey": passkey}
     policy = policy.model_copy(update=changes)
     if not tightened:
         return policy

@@ -7,7 +7,7 @@ from stateward._engine.state import SessionState
 from stateward._manifest import Manifest
 
 # Raise this whenever SessionState changes shape. Older snapshots are then ignored, and events refolded.
-SNAPSHOT_VERSION = 6
+SNAPSHOT_VERSION = 7
 
 _adapter = TypeAdapter(SessionState)
 

@@ -228,6 +228,7 @@ class SessionState:
     """For each node, how new its visible state was at its last visit. The same again is a cycle."""
     unanswered: tuple[Turn, ...] = ()
     heard: int = 0
+    staff_spoke: int = 0
     acknowledged: int = 1
     paused_by: str = ""
     taken_over: bool = False
@@ -247,9 +248,16 @@ class SessionState:
         """Staff have stopped it. What has begun may finish, and nothing new starts."""
         return bool(self.paused_by or self.cancelled_by)
 
+    def may_have_acted(self, branch: Branch) -> bool:
+        """Its call has no outcome yet. Only an idempotent one waits for a retry with that still in doubt."""
+        if not branch.calls or (call := branch.calls[0]).intent is None:
+            return False
+        unknown = branch.halt is not None and branch.halt.code == OUTCOME_UNKNOWN
+        return call.in_flight or unknown or self.manifest.tools[call.name].effect == "idempotent"
+
     @property
     def has_open_intent(self) -> bool:
-        return any(branch.calls and branch.calls[0].intent is not None for branch in self.branches.values())
+        return any(map(self.may_have_acted, self.branches.values()))
 
     @property
     def budget(self) -> BudgetSpec:
@@ -294,6 +302,10 @@ class SessionState:
     @property
     def unheard(self) -> tuple[Turn, ...]:
         return tuple(turn for turn in self.unanswered if turn.seq > self.heard)
+
+    def is_unread(self, turn: Turn) -> bool:
+        """A customer's message that neither a model nor the staff has had before them."""
+        return turn.role == "customer" and turn.seq > max(self.heard, self.staff_spoke)
 
 
 def _shallow(original: T) -> T:

@@ -37,8 +37,11 @@ def fitting_prompt(state: SessionState, branch: Branch, agent: AgentSpec, *, str
 def _possible_cuts(state: SessionState, branch: Branch, agent: AgentSpec) -> list[int]:
     """Where the scratchpad may begin. A call keeps its results, and what the model has yet to read stays."""
     turns = branch.scratch
-    unread = [at for at, turn in enumerate(turns) if turn.role == "customer" and turn.seq > state.heard]
+    unread = [at for at, turn in enumerate(turns) if state.is_unread(turn)]
     last_reply = [at for at, turn in enumerate(turns) if turn.role == "agent"][-1:]
+    if not any(turns[at].calls for at in last_reply):  # staff may have answered since, in the agent's place
+        answered = [at for at, turn in enumerate(turns) if turn.seq == state.staff_spoke]
+        last_reply = sorted(last_reply + answered)[-1:]
     latest = min(unread + last_reply, default=0)
     spoken = [at for at, turn in enumerate(turns) if turn.role == "customer"]
     earliest = spoken[-agent.memory] if agent.memory and len(spoken) >= agent.memory else 0

@@ -7,13 +7,12 @@ from decimal import Decimal
 import pytest
 
 from stateward import Policy, Tier, WorkflowError
-from stateward._codec import dumps
 from stateward._engine import commands
 from stateward._engine.apply.verdicts import verdicts_for
 from stateward._engine.decide import Context, decide
 from stateward._record.ballots import Ballot
 from stateward.testing import call
-from tests.sdk.support import GOVERNOR, START, Probe, key_of, signing
+from tests.sdk.support import GOVERNOR, START, Probe, editing, key_of, signing
 from tests.sdk.workflows import CANCEL, FINISH, Bank, cancellations, errand, refunds
 
 TIERED = Policy(amount="refund.amount", currency="EUR", tiers=[Tier(over=1000, role="finance", quorum=2)])
@@ -21,10 +20,6 @@ TIERED = Policy(amount="refund.amount", currency="EUR", tiers=[Tier(over=1000, r
 
 def asking(*amounts):
     return [[call("propose", refund={"amount": amount}), FINISH] for amount in amounts]
-
-
-def edit(session, edited, by="ann"):
-    return replace(signing(session.gate, by, verdict="edit", edit=dumps(edited).decode()), edited=edited)
 
 
 @pytest.mark.parametrize(
@@ -144,9 +139,9 @@ def test_a_gate_is_sent_back_to_its_agent_and_the_next_try_needs_a_person_too():
 
 def test_an_edit_approves_nothing_and_gets_the_tier_of_its_own_amount():
     session = Probe(refunds(bank := Bank(), replace(TIERED, unless="refund.amount < 10")))
-    session.submit(edit(session, {"amount": 5}))
+    session.submit(editing(session.gate, {"amount": 5}))
     assert (session.status, bank.calls) == ("waiting_for_approval", [])
-    session.submit(edit(session, {"amount": 2000}))
+    session.submit(editing(session.gate, {"amount": 2000}))
     with session.refuses("role"):
         session.submit(signing(session.gate))
     session.approve(by="fay")
@@ -162,8 +157,8 @@ def test_the_tool_and_the_models_history_get_the_edited_arguments():
         )
     )
     with session.refuses("bad_value"):
-        session.submit(edit(session, [{"order": 7}]))
-    session.submit(edit(session, [{"order": "B2"}]))
+        session.submit(editing(session.gate, [{"order": 7}]))
+    session.submit(editing(session.gate, [{"order": "B2"}]))
     assert session.gates[0]["calls"][0]["edited_by"] == "member:ann"
     session.approve()
     assert [arguments for _, arguments in bank.calls] == [{"order": "B2"}]
@@ -178,7 +173,7 @@ def test_a_gate_offers_only_the_verdicts_that_make_sense():
     with step.refuses("bad_verdict"):
         step.submit(signing(step.gate, verdict="send_back", message="Again"))
     with fixed.refuses("bad_verdict"):
-        fixed.submit(edit(fixed, {"amount": 1}))
+        fixed.submit(editing(fixed.gate, {"amount": 1}))
 
 
 @pytest.mark.parametrize(

@@ -6,27 +6,9 @@ import pytest
 
 from stateward import Budget, Policy
 from stateward._engine import commands
-from stateward._engine.apply.staff import cancellation_digest
 from stateward._engine.decide.calls import unknown_outcomes
-from stateward._record.ballots import Ballot
-from tests.sdk.support import ROSTER, Probe, key_of, refusal_of
+from tests.sdk.support import SUE, Probe, cancelling, refusal_of
 from tests.sdk.workflows import Bank, Shop, clerk, errand, refunds, shop
-
-SUE = "member:sue"
-
-
-def cancelling(session, *, roles=("support",), reason="They asked", of=None):
-    ballot, key = Ballot(verdict="approve", reason=reason), key_of(SUE)
-    signature = key.sign(ballot.digests(cancellation_digest((of or session).state.id), "salt", SUE))
-    return commands.Cancel(
-        ballot=ballot,
-        signature=signature,
-        signer=SUE,
-        public_key=key.public,
-        roles=roles,
-        roster=ROSTER,
-        salt="salt",
-    )
 
 
 def chat(**options):

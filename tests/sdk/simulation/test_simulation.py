@@ -53,7 +53,7 @@ def signed_calls(events):
             previews.clear()
         elif header.kind == "preview.made":
             previews[body["position"]] = body["value"]
-        elif header.kind in ("effect.settled", "session.resumed") or body.get("lost"):
+        elif header.kind in ("effect.settled", "session.resumed", "session.unpaused") or body.get("lost"):
             previews.clear()
         elif header.kind in ("gate.signed", "gate.confirmed", "gate.superseded", "gate.expired"):
             del statements[header.gate]
@@ -75,6 +75,9 @@ def check_effects(world, events):
         assert arguments == allowed[key]["args"]
         assert runs[key] == 1 or world.state.manifest.tools[allowed[key]["tool"]].effect == "idempotent"
     abandoned = {body["key"] for _, body, *_ in events if body.get("outcome") == "abandon"}
+    # A cancellation does not wait for a call that is known not to have happened.
+    last = {body["key"]: body.get("outcome") for _, body, *_ in events if "key" in body}
+    abandoned |= {key for key in last if last[key] == "retry" and world.state.cancelled_by} - runs.keys()
     assert allowed.keys() - abandoned == runs.keys(), "A call was lost."
 
 

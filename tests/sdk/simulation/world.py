@@ -75,13 +75,15 @@ class World:
         self.now, self.state = START, SessionState(f"session-{seed}", scenario.workflow._manifest)
         self.stored, self.work, self.wake_ups, self.ballots = [], {}, [], []
         self.seen, self.stormy, self.workers = Counter(), True, 0
+        self.tightenings = {}
         self.append(commands.Start(tenant=TENANT, actor=CALLER, **scenario.start))
 
     def chance(self, probability):
         return self.stormy and self.random.random() < probability
 
     def append(self, command):
-        change = decide(self.state, command, Context(self.now, self.random.randbytes, GOVERNOR))
+        context = Context(self.now, self.random.randbytes, GOVERNOR, lambda *_: self.tightenings)
+        change = decide(self.state, command, context)
         self.state = change.after
         self.stored += [event.stored for event in change.events]
         self.seen.update(event.header.kind for event in change.events)
@@ -156,8 +158,8 @@ class World:
         if self.chance(0.1):
             raise TimeoutError
 
-    def happen(self, times):
-        weights = {
+    def actions(self):
+        return {
             self.deliver: 8,
             self.sweep: 5,
             self.read_gate: 4,
@@ -166,6 +168,9 @@ class World:
             self.disturb: 1,
             self.idle: 0.3,
         }
+
+    def happen(self, times):
+        weights = self.actions()
         for action in self.random.choices(list(weights), list(weights.values()), k=times):
             action()
 
@@ -203,7 +208,7 @@ class World:
             elif (
                 not self.workers
             ):  # a frozen worker may yet make the call, so "no" is not known until it is gone
-                outcome = "abandon" if self.chance(0.3) else "retry"
+                outcome = "abandon" if self.state.cancelled_by or self.chance(0.3) else "retry"
                 self.attempt(commands.Settle(actor=CALLER, key=key, outcome=outcome))
         if self.state.status == "escalated":
             self.attempt(commands.Resume(actor=CALLER))

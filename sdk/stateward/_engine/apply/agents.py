@@ -48,7 +48,7 @@ def model_asked(state: SessionState, header: Header, body: JsonObject) -> None:
     state.tokens, state.money = state.tokens + tokens, state.money + money
     branch.reservation = Reservation(header.seq, tokens, money)
     dropped = body["prompt"]["dropped"]
-    unread = any(turn.role == "customer" and turn.seq > state.heard for turn in branch.scratch[:dropped])
+    unread = any(map(state.is_unread, branch.scratch[:dropped]))
     require(dropped >= 0 and not unread, "pruning", "The prompt leaves out a message that nobody has read.")
     branch.scratch, branch.redirects = branch.scratch[dropped:], 0
     if branch.node not in state.visited:
@@ -73,6 +73,7 @@ def model_discarded(state: SessionState, header: Header, body: JsonObject) -> No
 
 def model_replied(state: SessionState, header: Header, body: JsonObject) -> None:
     branch, agent = acting_agent(state, header)
+    require(not state.held, "paused", "The session is paused.")
     model_discarded(state, header, body)
     state.replies = state.replies | {branch.speaker: state.replies.get(branch.speaker, 0) + 1}
     if agent.chats and state.unanswered:

@@ -74,8 +74,8 @@ def effect_started(state: SessionState, header: Header, body: JsonObject) -> Non
     require(not call.in_flight, "effect_open", "An earlier attempt at this call has no outcome yet.")
     require(body["key"] == effect_key(state, branch, call), "effect_key", "The effect has the wrong key.")
     require(same(body["args"], exact_arguments(state, call)), "arguments", "The arguments were changed.")
+    require(not state.held or state.may_have_acted(branch), "paused", "The session is paused.")
     if call.intent is None:
-        require(not state.held, "paused", "The session is paused.")
         require(not missing_reads(state, tool), "missing", "The tool reads a slot that is empty.")
         check_fresh(state, branch, header.at)
         require(not denial(state, call, header.at), "denied", "The tool's own conditions deny this call.")

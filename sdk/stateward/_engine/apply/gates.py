@@ -40,7 +40,7 @@ def opened(state: SessionState, header: Header, body: JsonObject) -> None:
     require(not denied, "denied", "The tool's own conditions deny this call.")
     policy = PolicySpec.model_validate(statement["policy"])
     unread = max(state.heard, state.acknowledged)
-    state.gates[header.gate] = OpenGate(
+    gate = OpenGate(
         id=header.gate,
         kind=request.kind,
         branch=branch.id,
@@ -50,13 +50,12 @@ def opened(state: SessionState, header: Header, body: JsonObject) -> None:
         policy=policy,
         price={name: statement[name] for name in ("amount", "currency") if name in statement},
         tightened=statement.get("tightened", {}),
-        remind_at=header.at + timedelta(seconds=policy.remind_seconds) if policy.remind_seconds else None,
-        widen_at=header.at + timedelta(seconds=policy.widen_seconds) if policy.widen_seconds else None,
         expires=datetime.fromisoformat(statement["expires"]),
         calls=tuple(request.calls),
         cited={slot: state.changed(slot) for slot in request.evidence},
         messages=tuple(turn for turn in state.unanswered if turn.seq > unread),
     )
+    state.gates[gate.id] = gate if gate.awaits_customer else before_reviewers(gate, header.at)
     if request.kind == "call":
         positions = {call["position"] for call in request.calls}
         branch.calls = tuple(
@@ -64,6 +63,15 @@ def opened(state: SessionState, header: Header, body: JsonObject) -> None:
         )
     else:
         branch.gate = header.gate
+
+
+def before_reviewers(gate: OpenGate, now: datetime) -> OpenGate:
+    """Reminding and widening count from when a reviewer can first sign."""
+    remind_at, widen_at = (
+        now + timedelta(seconds=seconds) if seconds else None
+        for seconds in (gate.policy.remind_seconds, gate.policy.widen_seconds)
+    )
+    return replace(gate, remind_at=remind_at, widen_at=widen_at)
 
 
 def open_gate(state: SessionState, gate_id: str) -> OpenGate:
@@ -129,6 +137,7 @@ def reminded(state: SessionState, header: Header, body: JsonObject) -> None:
 def widened(state: SessionState, header: Header, body: JsonObject) -> None:
     gate = open_gate(state, header.gate)
     require(gate.widen_at and header.at >= gate.widen_at, "not_expired", "It has not waited for that long.")
+    require(body["roles"] == list(gate.policy.widen_to), "role", "The policy widens to other roles.")
     roles = tuple(dict.fromkeys(gate.policy.roles + gate.policy.widen_to))
     state.gates[gate.id] = replace(
         gate, widen_at=None, policy=gate.policy.model_copy(update={"roles": roles})

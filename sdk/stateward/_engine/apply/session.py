@@ -35,7 +35,7 @@ def input_received(state: SessionState, header: Header, body: JsonObject) -> Non
 def _customer_spoke(state: SessionState, turn: Turn) -> None:
     most = limits.UNANSWERED_MESSAGES
     require(
-        len(state.unheard) < most,
+        sum(map(state.is_unread, state.unanswered)) < most,
         "too_many_messages",
         f"{most} messages already wait to be read, which is the limit. Wait for a reply.",
     )
@@ -98,6 +98,7 @@ def resumed(state: SessionState, header: Header, body: JsonObject) -> None:
 def _check_ending(state: SessionState, header: Header, body: JsonObject) -> None:
     branch = working_branch(state, header)
     outcome = body["outcome"]
+    require(not state.held, "paused", "The session is paused.")
     require(
         outcome in ENDINGS and branch.node == outcome, "no_edge", "No declared edge leads to this ending."
     )

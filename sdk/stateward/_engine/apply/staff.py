@@ -5,9 +5,10 @@ from decimal import Decimal
 from stateward._codec import JsonObject
 from stateward._engine.apply.moves import forget_previews, person_acted, write
 from stateward._engine.apply.verdicts import check_ballot
+from stateward._engine.policies import effective_policy, price_of
 from stateward._engine.state import SessionState, Turn
 from stateward._errors import require
-from stateward._manifest import MESSAGE_SLOT, Ending
+from stateward._manifest import MESSAGE_SLOT, Ending, PolicySpec
 from stateward._record.events import Header
 from stateward._record.signatures import APPROVE, ending_digest, note_digest
 
@@ -47,6 +48,7 @@ def said(state: SessionState, header: Header, body: JsonObject) -> None:
     mine = state.taken_over and state.paused_by == header.actor
     require(mine, "not_taken_over", "Take over the chat before you write to the customer.")
     # A gate that opens later must still put the customer's words before its reviewer, so `unanswered` stays.
+    state.staff_spoke = header.seq
     _tell_agent(state, f"A person on the staff told the customer: {body['text']}", answered=True)
 
 
@@ -59,6 +61,7 @@ def _tell_agent(state: SessionState, text: str, *, answered: bool) -> None:
 
 
 def corrected(state: SessionState, header: Header, body: JsonObject) -> None:
+    require(body["inputs"], "bad_value", "Nothing was corrected.")
     require(MESSAGE_SLOT not in body["inputs"], "slot_kind", "What the customer said cannot be corrected.")
     for slot, value in body["inputs"].items():
         write(state, header, slot, value, "input")
@@ -66,9 +69,12 @@ def corrected(state: SessionState, header: Header, body: JsonObject) -> None:
 
 
 def budget_raised(state: SessionState, header: Header, body: JsonObject) -> None:
+    require(body["budget"], "bad_value", "No budget was raised.")
     for name, limit in body["budget"].items():
         old = getattr(state.budget, name) if name in RAISABLE else None
         require(old is not None, "bad_value", f"There is no budget {name[:40]!r} to raise.")
+        sorts, sort = ((int, Decimal), "a number") if name == "money" else ((int,), "a whole number")
+        require(type(limit) in sorts, "bad_value", f"The budget for {name} must be {sort}.")
         require(limit > old, "bad_value", f"The budget for {name} is already {old}. It can only be raised.")
         state.raised = state.raised | {name: Decimal(limit) if name == "money" else limit}
 
@@ -78,8 +84,16 @@ def cancellation_digest(session: str) -> str:
     return ending_digest(session, "", Ending.CANCELLED.value)
 
 
+def _cancelling_policy(state: SessionState, tightened: JsonObject) -> PolicySpec | None:
+    """What a gate on this ending would ask for."""
+    if (policy := state.manifest.ending) is None:
+        return None
+    price = price_of(state, policy, [{"tool": None, "args": {"outcome": Ending.CANCELLED.value}}])
+    return effective_policy(policy, price.get("amount"), tightened)
+
+
 def roles_that_cancel(state: SessionState) -> tuple[str, ...]:
-    return state.manifest.ending.roles if state.manifest.ending else _ROLES_THAT_CANCEL
+    return policy.roles if (policy := _cancelling_policy(state, {})) else _ROLES_THAT_CANCEL
 
 
 def cancel_signed(state: SessionState, header: Header, body: JsonObject) -> None:
@@ -88,12 +102,14 @@ def cancel_signed(state: SessionState, header: Header, body: JsonObject) -> None
         header.statement == cancellation_digest(state.id), "bad_signature", "It is over another statement."
     )
     signature = check_ballot(header, note_digest(body["salt"], 0, body["reason"]))
-    roles, policy = roles_that_cancel(state), state.manifest.ending
+    roles, policy = roles_that_cancel(state), _cancelling_policy(state, body.get("tightened", {}))
+    require(len(signature.digests) == 1, "no_batch", "A cancellation must be signed by itself.")
     require(
         signature.verdict == APPROVE and body["reason"].strip(), "reason_needed", "Cancelling needs a reason."
     )
     require(signature.role in roles, "role", f"Cancelling this needs the role {' or '.join(roles)}.")
     if policy:
+        require(header.actor != state.started_by, "own_request", "Whoever started this may not end it.")
         require(
             policy.quorum == 1,
             "role",

@@ -3,13 +3,14 @@
 from dataclasses import replace
 from decimal import Decimal
 
-from stateward._codec import Json, JsonObject
-from stateward._engine.apply.gates import check_still_valid, close, leave_gate, open_gate, refuse_calls
-from stateward._engine.apply.moves import enter, judge_proposal, person_acted, write
-from stateward._engine.queries import chosen_arguments, holds
-from stateward._engine.state import Call, Halt, OpenGate, SessionState
+from stateward._codec import JsonObject
+from stateward._engine.apply import outcomes
+from stateward._engine.apply.gates import before_reviewers, check_still_valid, open_gate
+from stateward._engine.apply.moves import person_acted
+from stateward._engine.queries import holds
+from stateward._engine.state import Halt, OpenGate, SessionState
 from stateward._errors import RuleViolation, require
-from stateward._manifest import JOIN, Ending, GateSpec, StepSpec
+from stateward._manifest import GateSpec
 from stateward._record.events import Header
 from stateward._record.signatures import (
     APPROVE,
@@ -23,7 +24,6 @@ from stateward._record.signatures import (
     note_digest,
 )
 
-REJECTED_TEXT = "A reviewer rejected this call, so it did not run. Do not call it again."
 DECLINED_TEXT = "The customer declined this call, so it did not run."
 
 
@@ -63,10 +63,10 @@ def confirmed(state: SessionState, header: Header, body: JsonObject) -> None:
     signature = check_ballot(header, note_digest(gate.salt))
     person_acted(state)
     if signature.verdict == APPROVE:
-        state.gates[gate.id] = replace(gate, confirmed=True)
+        state.gates[gate.id] = before_reviewers(replace(gate, confirmed=True), header.at)
         _expire_previews(state, gate)
     else:
-        _turn_down(state, gate, Halt("declined", DECLINED_TEXT))
+        outcomes.turn_down(state, gate, Halt("declined", DECLINED_TEXT))
 
 
 def signed(state: SessionState, header: Header, body: JsonObject) -> None:
@@ -83,6 +83,10 @@ def signed(state: SessionState, header: Header, body: JsonObject) -> None:
     require(
         signature.verdict in verdicts_for(state, gate), "bad_verdict", "This gate does not take that verdict."
     )
+    is_edit = signature.verdict == EDIT
+    require(
+        is_edit == bool(body.get("edit")), "bad_value", "An edit, and no other verdict, signs new values."
+    )
     if header.actor == GOVERNOR:
         allowed = signature.verdict == APPROVE and needs_no_person(state, gate)
         require(allowed, "person_needed", "The policy asks for a person here.")
@@ -93,26 +97,15 @@ def signed(state: SessionState, header: Header, body: JsonObject) -> None:
         state.acknowledged = max(state.acknowledged, gate.seen)
     signers = (*gate.signers, header.actor)
     if signature.verdict == REJECT:
-        _reject(state, gate, body["message"])
+        outcomes.reject(state, gate, body["message"])
     elif signature.verdict == SEND_BACK:
-        _send_back(state, gate, body["message"])
-    elif signature.verdict == EDIT:
-        _edit(state, header, gate, body["edited"])
+        outcomes.send_back(state, gate, body["message"])
+    elif is_edit:
+        outcomes.edit(state, header, gate, body["edited"])
     elif header.actor == GOVERNOR or len(signers) >= gate.policy.quorum:
-        _approve(state, header, replace(gate, signers=signers, approved=True))
+        outcomes.approve(state, header, replace(gate, signers=signers, approved=True))
     else:
         state.gates[gate.id] = replace(gate, signers=signers)
-
-
-def _proposer(state: SessionState, gate: OpenGate) -> str | None:
-    """The agent to which this can be sent back."""
-    node = state.manifest.nodes.get(gate.node)
-    if not isinstance(node, GateSpec):
-        return gate.node if state.manifest.agent(gate.node) else None
-    sort, _, name = state.cells[node.proposal].source.partition(":")
-    branch = state.branches[gate.branch]
-    same_side = (name in state.manifest.branch_nodes) == bool(branch.parent)
-    return name if sort == "agent" and branch.gate == gate.id and same_side else None
 
 
 def verdicts_for(state: SessionState, gate: OpenGate) -> list[str]:
@@ -126,7 +119,7 @@ def verdicts_for(state: SessionState, gate: OpenGate) -> list[str]:
     return [
         APPROVE,
         REJECT,
-        *[SEND_BACK] * bool(_proposer(state, gate)),
+        *[SEND_BACK] * bool(outcomes.proposer_of(state, gate)),
         *[EDIT] * (has_guesses and gate.policy.editable),
     ]
 
@@ -167,85 +160,9 @@ def _check_signer(
     )
 
 
-def _keep_from_governor(state: SessionState, gate: OpenGate) -> None:
-    state.rejected = dict.fromkeys(gate.subjects, ()) | state.rejected
-
-
-def _send_back(state: SessionState, gate: OpenGate, message: str) -> None:
-    words, proposer = f"A reviewer sent this back for another try: {message}", _proposer(state, gate)
-    _keep_from_governor(state, gate)
-    if isinstance(node := state.manifest.nodes[gate.node], GateSpec) and proposer:
-        judge_proposal(state, node.proposal, "rejected", words)
-        enter(state, close(state, gate, decision="lapsed"), proposer)
-    else:
-        _turn_down(state, gate, Halt("rejected", words))
-
-
-def _edit(state: SessionState, header: Header, gate: OpenGate, edited: Json) -> None:
-    """It approves nothing: the new values get a gate of their own, at the tier of their own amount."""
-    _keep_from_governor(state, gate)
-    branch = close(state, gate, decision="lapsed")
-    if isinstance(node := state.manifest.nodes[gate.node], GateSpec):
-        write(state, header, node.proposal, edited, "proposal")
-        return
-    changes = {call["position"]: args for call, args in zip(gate.calls, edited, strict=True)}
-
-    def revised(calls: tuple[Call, ...]) -> tuple[Call, ...]:
-        return tuple(
-            replace(call, args=changes[call.position], edited_by=header.actor)
-            if call.position in changes
-            else call
-            for call in calls
-        )
-
-    branch.calls = revised(branch.calls)
-    branch.scratch = tuple(replace(turn, calls=revised(turn.calls)) for turn in branch.scratch)
-
-
 def _expire_previews(state: SessionState, gate: OpenGate) -> None:
     """A person takes time, and the world may have moved meanwhile."""
     branch = state.branches[gate.branch]
     branch.calls = tuple(
         replace(call, previewed=False) if call.gate == gate.id else call for call in branch.calls
     )
-
-
-def _approve(state: SessionState, header: Header, gate: OpenGate) -> None:
-    state.gates[gate.id] = gate
-    node = state.manifest.nodes.get(gate.node)
-    if not isinstance(node, GateSpec):
-        return
-    write(state, header, node.writes, state.value(node.proposal), "decision", source=f"gate:{gate.node}")
-    judge_proposal(state, node.proposal, "accepted")
-    if node.writes not in state.manifest.spenders:
-        del state.gates[gate.id]
-    branch = state.branches[gate.branch]
-    if branch.gate == gate.id:
-        leave_gate(state, branch, node.approved)
-
-
-def _reject(state: SessionState, gate: OpenGate, message: str) -> None:
-    branch, node = state.branches[gate.branch], state.manifest.nodes.get(gate.node)
-    _keep_from_governor(state, gate)
-    if gate.kind == "call":
-        for call in branch.calls:
-            if call.gate == gate.id and call.intent is None:
-                state.rejected[call.name] += (chosen_arguments(state, call.name, call.args, call.item),)
-        _turn_down(state, gate, Halt("rejected", f"{REJECTED_TEXT} {message}".strip()))
-        return
-    waiting_here = branch.gate == gate.id
-    close(state, gate, decision="withheld")
-    if not isinstance(node, GateSpec):
-        branch.halt = Halt("ending_rejected", f"A reviewer refused to let the session end as {gate.node}.")
-        return
-    judge_proposal(state, node.proposal, "rejected", f"A reviewer rejected this. {message}".strip())
-    if waiting_here:
-        leave_gate(state, branch, node.rejected)
-
-
-def _turn_down(state: SessionState, gate: OpenGate, refusal: Halt) -> None:
-    branch, node = state.branches[gate.branch], state.manifest.nodes[gate.node]
-    refuse_calls(branch, gate.id, refusal)
-    close(state, gate, decision="withheld")
-    if isinstance(node, StepSpec):
-        enter(state, branch, node.refused or (JOIN if branch.parent else Ending.REJECTED.value))

@@ -28,7 +28,11 @@ def ask_model(draft: Draft, command: AskModel) -> None:
     state = draft.state
     branch = state.branch(command.branch)
     agent = _agent_at(state, branch)
-    require(not _outdated(state, agent, command.as_of), "stale", "The prompt was built from an older state.")
+    require(
+        not _outdated(state, branch, agent, command.as_of),
+        "stale",
+        "The prompt was built from an older state.",
+    )
     require(not state.held, "stale", "The session is paused.")
     if unmet_requirement(state, branch, draft.now) or aged_facts(state, branch, draft.now):
         return  # time alone has changed the answer, and `advance` acts on that
@@ -45,7 +49,9 @@ def ask_model(draft: Draft, command: AskModel) -> None:
     draft.emit(Kind.MODEL_ASKED, body, branch, read=events_behind(state, agent.sees))
 
 
-def _outdated(state: SessionState, agent: AgentSpec, as_of: int) -> bool:
+def _outdated(state: SessionState, branch: Branch, agent: AgentSpec, as_of: int) -> bool:
+    if branch.scratch and branch.scratch[-1].seq > as_of:
+        return True  # staff have spoken, and may have handed the chat back already
     watched = (*agent.sees, MESSAGE_SLOT) if agent.chats else agent.sees
     # Renewing a Fact, as another branch may at any time, leaves the prompt as it was.
     return any(
@@ -68,7 +74,7 @@ def record_reply(draft: Draft, command: RecordReply) -> None:
     }
     if fault := command.fault or _fault_in(agent, command):
         body["fault"] = fault
-    dropped = _outdated(draft.state, agent, command.asked) or unmet_requirement(
+    dropped = _outdated(draft.state, branch, agent, command.asked) or unmet_requirement(
         draft.state, branch, draft.now
     )
     kind = Kind.MODEL_DISCARDED if dropped or draft.state.held else Kind.MODEL_REPLIED

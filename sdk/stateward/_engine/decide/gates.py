@@ -4,7 +4,7 @@ from stateward import _limits as limits
 from stateward._codec import Json, JsonObject, dumps
 from stateward._engine.apply import gates as rules
 from stateward._engine.apply import slot_rules
-from stateward._engine.apply.verdicts import needs_no_person, verdicts_for
+from stateward._engine.apply.verdicts import needs_no_person
 from stateward._engine.commands import Confirm, Sign, Signed
 from stateward._engine.decide.draft import Draft
 from stateward._engine.kinds import Kind
@@ -119,23 +119,10 @@ def sign(draft: Draft, command: Sign) -> None:
     )
     signature = signature_of(command, gate.statement, gate.salt, gate.policy.roles)
     more: JsonObject = {} if command.limit is None else {"limit": command.limit}
-    if command.ballot.verdict == EDIT and EDIT in verdicts_for(draft.state, gate):
-        _check_edit(draft, gate, command.edited)
-        more |= {"edited": command.edited}
+    more |= {"edited": command.edited} if command.ballot.verdict == EDIT else {}
     more |= {"edit": command.ballot.edit} if command.ballot.edit else {}
     _record_signature(draft, gate, command.signer, signature, command.ballot, **more)
     check_signature(command.public_key, signature.digests, signature.value)
-
-
-def _check_edit(draft: Draft, gate: OpenGate, edited: Json) -> None:
-    manifest = draft.state.manifest
-    if isinstance(node := manifest.nodes[gate.node], GateSpec):
-        manifest.slots[node.proposal].checker.check(edited, node.proposal)
-        return
-    if not isinstance(edited, list) or len(edited) != len(gate.calls):
-        raise BadValue("An edit gives the arguments of each call, in order.")
-    for call, arguments in zip(gate.calls, edited, strict=True):
-        manifest.tools[call["tool"]].checker.check(arguments, call["tool"])
 
 
 def _record_signature(

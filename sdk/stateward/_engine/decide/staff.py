@@ -1,7 +1,7 @@
 """Stepping in: notes, pausing, taking over the chat, correcting, raising a budget, and cancelling."""
 
 from stateward import _limits as limits
-from stateward._codec import text_within
+from stateward._codec import JsonObject, plain, text_within
 from stateward._engine import commands
 from stateward._engine.apply.staff import cancellation_digest, roles_that_cancel
 from stateward._engine.decide.draft import Draft
@@ -43,15 +43,14 @@ def correct(draft: Draft, command: commands.CorrectInput) -> None:
 
 
 def raise_budget(draft: Draft, command: commands.RaiseBudget) -> None:
-    for name, limit in command.budget.items():
-        if name != "money" and not isinstance(limit, int):
-            raise BadValue(f"The budget for {name[:40]} must be a whole number.")
-    draft.emit(Kind.BUDGET_RAISED, {"budget": dict(command.budget)}, actor=command.actor)
+    draft.emit(Kind.BUDGET_RAISED, {"budget": plain(command.budget, "The budget")}, actor=command.actor)
 
 
 def cancel(draft: Draft, command: commands.Cancel) -> None:
     statement, salt = cancellation_digest(draft.state.id), text_within(command.salt, 64, "The salt")
     signature = signature_of(command, statement, salt, roles_that_cancel(draft.state))
-    body = {"reason": command.ballot.reason, "salt": salt}
+    body: JsonObject = {"reason": command.ballot.reason, "salt": salt}
+    if draft.state.manifest.ending and (tightened := draft.tightened("ending", "", ())):
+        body["tightened"] = tightened
     draft.emit(Kind.CANCEL_SIGNED, body, actor=command.signer, statement=statement, signature=signature)
     check_signature(command.public_key, signature.digests, signature.value)
