@@ -98,6 +98,11 @@ def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
+def place_of(page, gate):
+    """In one step, since a live update may replace the row between finding and measuring it."""
+    return page.evaluate("id => document.getElementById(id).getBoundingClientRect().toJSON()", f"gate-{gate}")
+
+
 def test_ten_gates_are_cleared_with_two_keystrokes_each(demo, visit):
     gates = [demo.ask(10 + number, reference="ten-in-a-row")[1] for number in range(10)]
     page = visit("sam", f"/inbox/{gates[0]}/?q=ten-in-a-row")
@@ -118,16 +123,16 @@ def test_ten_gates_are_cleared_with_two_keystrokes_each(demo, visit):
 def test_an_arrival_moves_no_row_changes_no_target_and_wipes_no_reason(demo, visit):
     leaving, mine = (demo.ask(amount, reference="arrivals")[1] for amount in (30, 20))
     page = visit("sam", f"/inbox/{mine}/?q=arrivals&sort=amount")
-    place = page.locator(f"#gate-{mine}").bounding_box()
+    place = place_of(page, mine)
     page.keyboard.press("r")
     page.keyboard.type("Half ")
 
     _, larger = demo.ask(900, reference="arrivals")
     expect(page.locator(f"#gate-{larger}")).to_be_visible()
-    assert page.locator(f"#gate-{mine}").bounding_box() == place
+    assert place_of(page, mine) == place
     button(visit("sal", f"/inbox/{leaving}/"), "Approve").click()
     expect(page.locator(f"#gate-{leaving}")).to_contain_text("No longer in this list")
-    assert page.locator(f"#gate-{mine}").bounding_box() == place
+    assert place_of(page, mine) == place
 
     page.keyboard.type("a reason")
     page.keyboard.press("Control+Enter")
