@@ -6,7 +6,7 @@ from typing import Any
 
 from django.contrib.auth.models import AnonymousUser, User
 from django.contrib.auth.views import redirect_to_login
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 from django_htmx.http import HttpResponseClientRefresh
@@ -15,7 +15,7 @@ from accounts.api import error_response, problem
 from accounts.models import Member, Role
 from stateward._errors import BadValue, RuleViolation
 
-View = Callable[..., HttpResponse]
+View = Callable[..., HttpResponseBase]
 
 _NO_ROLE = "Your account holds no role, so it can see nothing here. Ask an admin for one."
 
@@ -39,7 +39,7 @@ def member_page(view: View) -> View:
 
     @never_cache
     @wraps(view)
-    def guarded(request: MemberRequest, **route: Any) -> HttpResponse:
+    def guarded(request: MemberRequest, **route: Any) -> HttpResponseBase:
         if (member := member_of(request.user)) is None:
             return _turn_away(request)
         request.member = member
@@ -56,7 +56,7 @@ def member_page(view: View) -> View:
 def admin_page(view: View) -> View:
     @member_page
     @wraps(view)
-    def guarded(request: MemberRequest, **route: Any) -> HttpResponse:
+    def guarded(request: MemberRequest, **route: Any) -> HttpResponseBase:
         if Role.ADMIN not in request.member.roles:
             return forbidden(request, "This page is for admins. Ask one to make the change for you.")
         return view(request, **route)
@@ -79,7 +79,7 @@ def member_endpoint(view: View) -> View:
 
     @never_cache
     @wraps(view)
-    def guarded(request: MemberRequest, **route: Any) -> HttpResponse:
+    def guarded(request: MemberRequest, **route: Any) -> HttpResponseBase:
         if not request.user.is_authenticated:
             return problem(403, "sign_in_again", "You are signed out.")
         if (member := member_of(request.user)) is None:

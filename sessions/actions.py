@@ -51,7 +51,7 @@ def start_session(
     store_manifest(workflow._manifest)
     try:
         with transaction.atomic():
-            values = stored_values(workflow, blank.id, inputs, facts)
+            values = stored_values(workflow, SessionVault(blank.id, str(tenant)), inputs, facts)
             about: JsonObject = {"subjects": tuple(subjects), "reference": reference, "request": request}
             change = decide(
                 blank,
@@ -83,7 +83,7 @@ def send_input(
             lock_stream(session_id)
         if earlier := _earlier(session_id, request):
             return earlier
-        values = stored_values(find_workflow(session.manifest), session_id, inputs, facts)
+        values = stored_values(find_workflow(session.manifest), SessionVault(session_id), inputs, facts)
         command = commands.Provide(actor=actor, expected_version=expected_version, request=request, **values)
         return Outcome(_execute(session, command))
 
@@ -126,10 +126,10 @@ def _execute(session: Session, command: commands.Command) -> SessionState:
 
 
 def stored_values(
-    workflow: Workflow | None, session: str, inputs: Values | None, facts: Values | None
+    workflow: Workflow | None, vault: SessionVault, inputs: Values | None, facts: Values | None
 ) -> JsonObject:
     """Without the workflow's code, only the manifest's schemas check the values."""
-    given, vault = {"inputs": inputs or {}, "facts": facts or {}}, SessionVault(session)
+    given = {"inputs": inputs or {}, "facts": facts or {}}
     if workflow is None:
         return {name: conceal(plain(values, name), None, name) for name, values in given.items()}
     return {name: values_to_store(workflow, values, vault) for name, values in given.items()}

@@ -9,6 +9,7 @@ from django.db import transaction
 from accounts.models import Member, PublicKey, Role
 from ledger.append import hold_position, lock_stream
 from ledger.reading import read_events
+from ledger.vault import SessionVault
 from sessions.actions import stored_values
 from sessions.commits import execute
 from sessions.governor import governor_of
@@ -100,7 +101,9 @@ def correct_input(
     member: Member, session: Session, slot: str, value: Json, reason: str, *, after: int
 ) -> SessionState:
     with _holding(member, session) as state:
-        inputs = stored_values(find_workflow(session.manifest), state.id, {slot: value}, None)["inputs"]
+        inputs = stored_values(find_workflow(session.manifest), SessionVault(state.id), {slot: value}, None)[
+            "inputs"
+        ]
         if _is_repeat(member, state, after, Kind.INPUT_CORRECTED, {"inputs": inputs, "reason": reason}):
             return state
         return _execute(session, commands.CorrectInput(actor=member.actor, inputs=inputs, reason=reason))

@@ -3,12 +3,14 @@ from typing import Any
 from django.urls import path
 
 from sessions import session_page, staff_views
+from sessions.artifact_download import download
 from sessions.chat.page import chat_page
 from sessions.list_page import session_list
 from sessions.sockets import SessionSocket, TenantSocket
 
 urlpatterns = [
     path("chat/", chat_page, name="chat"),
+    path("artifacts/<slug:sha256>/", download, name="artifact"),
     path("sessions/", session_list, name="sessions"),
     path("sessions/<uuid:session_id>/", session_page.session_page, name="session"),
     path("sessions/<uuid:session_id>/updates/", session_page.updates, name="session-updates"),

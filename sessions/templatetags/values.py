@@ -1,14 +1,17 @@
 """Shows stored values exactly: text stays text, and numbers are never rounded or localised."""
 
+import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from itertools import islice
 
 from django import template
 from django.template.defaultfilters import filesizeformat
+from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
+from stateward._artifacts import REFERENCE
 from stateward._codec import Json, JsonObject, dumps, visible
 from stateward._references import handle_of, is_artifact, is_reference
 
@@ -47,9 +50,12 @@ def value(shown: Json, most_entries: int | None = None) -> SafeString:
 
 
 def _artifact(reference: JsonObject) -> SafeString:
-    excerpt = reference.get("excerpt")
+    # A refused call is shown too, and a model can write anything in one.
+    excerpt, digest = reference.get("excerpt"), str(reference[REFERENCE])
     return format_html(
-        '<div class="artifact">Artifact <code>{}</code> <span class="muted">{} · {}</span>{}</div>',
+        '<div class="artifact">Artifact <a href="{}" download><code>{}</code></a> '
+        '<span class="muted">{} · {}</span>{}</div>',
+        reverse("artifact", args=[digest if re.fullmatch("[0-9a-f]{64}", digest) else "unknown"]),
         handle_of({name: str(part) for name, part in reference.items()}),
         filesizeformat(reference.get("size", 0)),
         text(reference.get("media_type", "")),

@@ -1,0 +1,223 @@
+"""Every route and socket is listed here, and tried by every role, a stranger and another tenant."""
+
+import re
+from types import SimpleNamespace
+
+import pytest
+from django.urls import URLResolver, get_resolver
+
+from accounts.actions import add_key, issue_token
+from approvals.models import Gate
+from console.sockets import routes as socket_routes
+from examples.closure import closure
+from examples.refund import refund
+from ledger.models import Stream
+from sessions.models import KeptArtifact
+from stateward._codec import dumps
+from stateward._record.ballots import Ballot
+from stateward._record.signatures import SigningKey
+from tests.browser.pages import stranger
+from tests.browser.sockets import cookie_of, is_accepted
+from tests.support.artifacts import shipping
+from tests.support.cast import Cast, open_gate
+from tests.support.chat import Chat
+
+ANYONE = ("supervisor", "support", "admin", "auditor")
+STAFF, SIGNERS, ADMINS = ("supervisor", "support", "admin"), ("supervisor",), ("admin",)
+
+OPEN_TO_ALL = {"sign-in/", "sign-out/", "password/<uidb64>/<token>/", "api/v1/", "chat/", "demo/"}
+# The methods that a page takes, and the roles that it lets in.
+PAGE_RULES = {
+    "": ("GET", ANYONE),
+    "admin/": ("GET POST", ADMINS),
+    "admin/keys/": ("GET", ADMINS),
+    "admin/keys/<slug:key_id>/revoke/": ("POST", ADMINS),
+    "admin/members/<uuid:member_id>/": ("GET POST", ADMINS),
+    "admin/members/<uuid:member_id>/link/": ("POST", ADMINS),
+    "admin/members/<uuid:member_id>/remove/": ("POST", ADMINS),
+    "admin/policies/": ("GET", ADMINS),
+    "admin/policies/<str:workflow>/<str:name>/": ("GET POST", ADMINS),
+    "admin/tokens/": ("GET POST", ADMINS),
+    "admin/tokens/<uuid:token_id>/revoke/": ("POST", ADMINS),
+    "admin/workflows/": ("GET", ADMINS),
+    "artifacts/<slug:sha256>/": ("GET", ANYONE),
+    "inbox/": ("GET", ANYONE),
+    "inbox/batch/": ("GET", ANYONE),
+    "inbox/batch/sign/": ("POST", SIGNERS),
+    "inbox/count/": ("GET", ANYONE),
+    "inbox/<uuid:gate_id>/": ("GET", ANYONE),
+    "inbox/<uuid:gate_id>/claim/": ("POST", SIGNERS),
+    "inbox/<uuid:gate_id>/presence/": ("POST", ANYONE),
+    "inbox/<uuid:gate_id>/release/": ("POST", ANYONE),
+    "inbox/<uuid:gate_id>/sign/": ("POST", SIGNERS),
+    "inbox/<uuid:gate_id>/standing/": ("GET", ANYONE),
+    "keys/": ("POST", ANYONE),
+    "keys/mine/": ("GET POST", ANYONE),
+    "keys/passkeys/": ("POST", ANYONE),
+    "keys/passkeys/begin/": ("POST", ANYONE),
+    "keys/passkeys/enrol/": ("POST", ANYONE),
+    "keys/<slug:key>/revoke/": ("POST", ANYONE),
+    "overview/": ("GET", ANYONE),
+    "overview/decisions/": ("GET", ANYONE),
+    "overview/queue/": ("GET", ANYONE),
+    "overview/sessions/": ("GET", ANYONE),
+    "overview/verdicts/": ("GET", ANYONE),
+    "password/": ("GET POST", ANYONE),
+    "sessions/": ("GET", ANYONE),
+    "sessions/<uuid:session_id>/": ("GET", ANYONE),
+    "sessions/<uuid:session_id>/cancel/": ("POST", STAFF),
+    "sessions/<uuid:session_id>/earlier/": ("GET", ANYONE),
+    "sessions/<uuid:session_id>/events/<int:seq>/": ("GET", ANYONE),
+    "sessions/<uuid:session_id>/events/<int:seq>/origin/": ("GET", ANYONE),
+    "sessions/<uuid:session_id>/inputs/<str:slot>/": ("GET", STAFF),
+    "sessions/<uuid:session_id>/state/": ("GET", ANYONE),
+    "sessions/<uuid:session_id>/step-in/": ("POST", STAFF),
+    "sessions/<uuid:session_id>/updates/": ("GET", ANYONE),
+}
+PAGES = {route: methods.split()[0] for route, (methods, _) in PAGE_RULES.items()}
+# A workflow is the installation's, so this route names no tenant's id.
+BY_ID = [route for route in PAGES if "<" in route and "<str:workflow>" not in route]
+API = {
+    "api/v1/gates": "GET",
+    "api/v1/gates/<uuid:gate_id>": "GET",
+    "api/v1/sessions": "GET",
+    "api/v1/sessions/<uuid:session_id>": "GET",
+    "api/v1/sessions/<uuid:session_id>/events": "GET",
+    "api/v1/sessions/<uuid:session_id>/inputs": "POST",
+    "api/v1/sessions/<uuid:session_id>/settle": "POST",
+    "api/v1/sessions/<uuid:session_id>/retry": "POST",
+    "api/v1/sessions/<uuid:session_id>/customer-token": "POST",
+}
+CHAT = {
+    "api/v1/chat/messages": "POST",
+    "api/v1/chat/confirmations/<uuid:gate_id>": "POST",
+    "api/v1/chat/events": "GET",
+}
+SOCKETS = {"live/", "live/sessions/<uuid:session_id>/", ""}
+
+
+@pytest.fixture(scope="module")
+def ours(database):
+    cast = Cast()
+    session = cast.start(closure, account="ACC-1")
+    cast.start(shipping, path=pytest.__file__)
+    spare = cast.second_supervisor  # the admin's routes change and remove things
+    ids = {
+        "session_id": session.pk,
+        "gate_id": open_gate(session).id,
+        "seq": 1,
+        "slot": "account",
+        "sha256": KeptArtifact.objects.get(stream__tenant=cast.tenant).sha256,
+        "member_id": spare.member.id,
+        "key_id": spare.key.id,
+        "key": add_key(cast.tenant.id, cast.admin.member.actor, SigningKey().public, "Spare").key_id,
+        "token_id": issue_token(cast.tenant, "Spare", ["read"])[0].id,
+        "workflow": "refund",
+        "name": "review",
+    }
+    return SimpleNamespace(cast=cast, customer=Chat(cast, cast.start(refund, message="INV-1001")), ids=ids)
+
+
+def routes_in(patterns, prefix=""):
+    for each in patterns:
+        route = prefix + str(each.pattern)
+        yield from routes_in(each.url_patterns, route) if isinstance(each, URLResolver) else [route]
+
+
+def address(route, ours):
+    return "/" + re.sub(r"<\w+:(\w+)>", lambda found: str(ours.ids[found[1]]), route)
+
+
+def ask(client, route, ours, method=None):
+    method = method or (PAGES | API | CHAT)[route]
+    return client.generic(method, address(route, ours), b"{}", "application/json")
+
+
+def client_of(cast, route):
+    return cast.api.client if route in API else cast.admin.client
+
+
+def test_every_route_and_socket_is_listed():
+    assert set(routes_in(get_resolver().url_patterns)) == {*OPEN_TO_ALL, *PAGES, *API, *CHAT}
+    assert set(routes_in(socket_routes)) == SOCKETS
+
+
+@pytest.mark.parametrize("route", BY_ID + [route for route in API if "<" in route])
+def test_another_tenants_id_is_not_found(ours, route):
+    head = Stream.objects.get(id=ours.ids["session_id"]).head
+    assert ask(client_of(ours.cast.outsiders, route), route, ours).status_code == 404
+    assert Stream.objects.get(id=ours.ids["session_id"]).head == head
+    assert ask(client_of(ours.cast, route), route, ours).status_code in (200, 201, 204, 302, 403, 409, 422)
+
+
+def signed_body(route, person, ours):
+    """These routes check the role with the signature, so they need one. A rejection with no reason changes nothing."""
+    gate, ballot = Gate.objects.get(id=ours.ids["gate_id"]), Ballot(verdict="reject")
+    signature = person.key.sign(ballot.digests(gate.digest, gate.statement["salt"], person.member.actor))
+    signed = {"key": person.key.id, "signature": signature}
+    bodies = {
+        "inbox/<uuid:gate_id>/sign/": signed | {"verdict": "reject", "reason": "", "message": "", "seen": 0},
+        "inbox/batch/sign/": signed | {"gates": [str(gate.id)]},
+    }
+    return dumps(bodies.get(route, {}))
+
+
+@pytest.mark.parametrize("role", ANYONE)
+@pytest.mark.parametrize("route", PAGES)
+def test_each_role_gets_in_only_where_it_may(ours, route, role):
+    person, (methods, roles) = getattr(ours.cast, role), PAGE_RULES[route]
+    for method in methods.split():
+        response = person.client.generic(
+            method, address(route, ours), signed_body(route, person, ours), "application/json"
+        )
+        content = response.getvalue()
+        forbidden = response.status_code == 403 and b"sign_in_again" not in content
+        turned_away = forbidden or b'"code": "role"' in content  # a batch answers for each gate
+        assert (turned_away, response.status_code < 500) == (role not in roles, True), method
+
+
+@pytest.mark.parametrize("route", [route for route in PAGES | API if "<" not in route])
+def test_no_list_holds_another_tenants_rows(ours, route):
+    shown = ask(client_of(ours.cast.outsiders, route), route, ours).text
+    assert str(ours.ids["session_id"]) not in shown
+    assert str(ours.ids["gate_id"]) not in shown
+
+
+@pytest.mark.parametrize("route", sorted(route for route in SOCKETS if "<" in route))
+def test_another_tenants_socket_is_refused(ours, route):
+    assert all(is_accepted(address(route, ours), cookie_of(getattr(ours.cast, role))) for role in ANYONE)
+    assert not is_accepted(address(route, ours), cookie_of(ours.cast.outsiders.supervisor))
+
+
+@pytest.mark.parametrize("route", PAGES | API | CHAT)
+def test_nothing_answers_a_stranger(ours, route):
+    response = ask(stranger(), route, ours)
+    assert response.status_code in (401, 403) or response.url.startswith("/sign-in/")
+
+
+@pytest.mark.parametrize("route", PAGES | API)
+def test_a_customer_token_opens_nothing_but_the_chat(ours, route):
+    response = ask(ours.customer.api.client, route, ours)
+    assert response.status_code in (401, 403) or response.url.startswith("/sign-in/")
+
+
+@pytest.mark.parametrize("route", CHAT)
+def test_the_chat_takes_only_a_customer_token_and_one_method(ours, route):
+    assert ask(ours.cast.api.client, route, ours).status_code == 401
+    assert ask(ours.cast.supervisor.client, route, ours).status_code == 401
+    assert ask(ours.customer.api.client, route, ours, "PUT").status_code == 405
+
+
+@pytest.mark.parametrize("route", PAGES)
+def test_a_page_is_not_cached_and_takes_only_its_methods(ours, route):
+    client = ours.cast.admin.client
+    assert "no-store" in ask(client, route, ours).headers["Cache-Control"]
+    for method in {"GET", "POST", "PUT"} - set(PAGE_RULES[route][0].split()):
+        assert ask(client, route, ours, method).status_code == 405
+
+
+@pytest.mark.parametrize("route", [route for route, (methods, _) in PAGE_RULES.items() if "POST" in methods])
+def test_a_post_needs_the_csrf_token(ours, route):
+    client = stranger(enforce_csrf_checks=True)
+    client.cookies["sessionid"] = ours.cast.admin.client.cookies["sessionid"].value
+    assert ask(client, route, ours, "POST").status_code == 403
