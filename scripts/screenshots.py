@@ -28,9 +28,7 @@ def running_demo() -> Iterator[tuple[str, str]]:
     with TemporaryDirectory() as folder:
         home = Path(folder, "home")
         env |= {"STATEWARD_HOME": str(home), "STATEWARD_PORT": str(port)}
-        with subprocess.Popen(
-            [SERVER, "demo", "--no-traffic"], env=env, stdout=subprocess.PIPE, text=True
-        ) as demo:
+        with subprocess.Popen([SERVER, "demo"], env=env, stdout=subprocess.PIPE, text=True) as demo:
             try:
                 if not (demo.stdout and demo.stdout.readline()):
                     sys.exit("The demo did not start.")
@@ -44,17 +42,21 @@ def photograph(page: Page, password: str) -> None:
     page.get_by_label("Username").fill("supervisor")
     page.get_by_label("Password").fill(password)
     page.get_by_role("button", name="Sign in").click()
-    expect(page.locator("#queue li")).to_have_count(4, timeout=30_000)
-    page.get_by_role("link", name="Ada Example").click()
-    approve = page.get_by_role("button", name="Approve")
-    expect(approve).to_be_enabled()
+    # Only the demo's history has loans with a signature already on them.
+    expect(page.locator("#queue")).to_contain_text("1 of 2 signed", timeout=60_000)
+    page.locator("#queue li", has_text="480.00").filter(has_text="Ada Example").first.get_by_role(
+        "link"
+    ).click()
+    expect(page.get_by_role("button", name="Approve")).to_be_enabled()
+    page.mouse.move(0, 0)
     page.screenshot(path=IMAGES / "decision.png")
-    approve.click()
-    expect(page.locator("#gate-status")).to_have_text("Approved")
-    page.get_by_role("link", name="Open the session").click()
-    expect(page.locator("#session-status")).to_have_text("Completed")
+    page.goto("/sessions/?queue=people")
+    page.locator("[id^=session-]", has_text="asked for a person").first.click()
+    expect(page.get_by_role("button", name="Take over the chat")).to_be_visible()
     page.mouse.move(0, 0)
     page.screenshot(path=IMAGES / "session.png")
+    page.goto("/overview/")
+    page.screenshot(path=IMAGES / "overview.png")
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
-        ("ledger", "0003_secrets"),
+        ("ledger", "0001_initial"),
     ]
 
     operations = [

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import assert_export_verifies, chromium, open_live, running_demo, sign_in
+from tests.support.browser import assert_export_verifies, open_live, running_demo, sign_in
 
 
 @pytest.fixture(scope="module")
@@ -11,12 +11,6 @@ def demo(tmp_path_factory):
     with running_demo(tmp_path_factory.mktemp("demo")) as running:
         yield running
         assert_export_verifies(running)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
 
 
 @pytest.fixture(scope="module")

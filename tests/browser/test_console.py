@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import assert_export_verifies, chromium, open_live, running_demo, sign_in
+from tests.support.browser import assert_export_verifies, open_live, sign_in
 from tests.support.processes import eventually
 
 STORED_KEY = """async () => {
@@ -18,18 +18,6 @@ session = SessionStore({!r})
 session[PASSWORD_ENTERED_AT] -= 3600
 session.save()
 """
-
-
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    with running_demo(tmp_path_factory.mktemp("demo")) as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
 
 
 @pytest.fixture(scope="module")

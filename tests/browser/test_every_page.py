@@ -6,25 +6,13 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from django.urls import resolve
 
-from tests.support.browser import chromium, running_demo, sign_in
+from tests.support.browser import sign_in
 
 pytestmark = pytest.mark.timeout(400)
 
 PHONE, DESK = {"width": 390, "height": 800}, {"width": 1360, "height": 860}
 LOOKS = [("light", DESK), ("dark", DESK), ("dark", PHONE), ("light", PHONE)]
 DOWNLOADS = "/artifacts/"
-
-
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    with running_demo(tmp_path_factory.mktemp("demo")) as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
 
 
 def faults_of(page):

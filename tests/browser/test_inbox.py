@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.approvals import credit
 from tests.support.browser import Demo as BaseDemo
-from tests.support.browser import assert_export_verifies, chromium, open_live, sign_in
+from tests.support.browser import assert_export_verifies, open_live, sign_in
 from tests.support.installation import Installation
 from tests.support.processes import eventually
 
@@ -48,12 +48,6 @@ def demo(tmp_path_factory):
         added = installation.run("shell", "-c", ADD_PEOPLE)
         assert added.returncode == 0, added.stderr
         yield running
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
 
 
 @pytest.fixture(scope="module")

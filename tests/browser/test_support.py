@@ -5,19 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import assert_export_verifies, chromium, open_live, running_demo, sign_in
-
-
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    with running_demo(tmp_path_factory.mktemp("demo")) as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
+from tests.support.browser import assert_export_verifies, open_live, sign_in
 
 
 @pytest.fixture
@@ -138,3 +126,19 @@ def test_after_a_restart_the_page_catches_up_with_no_gap_or_duplicate(demo, staf
     expect(staff.locator("#offline")).to_be_hidden()
     expect_whole_timeline(staff, demo, session)
     expect(staff.locator(".turn.customer")).to_have_count(2)
+
+
+def test_a_budget_is_raised_and_an_unknown_outcome_is_settled(demo, staff, tmp_path):
+    (path := tmp_path / "there").touch()
+    session = demo.start("two_wires", until_exists=str(path))
+    open_live(staff, f"/sessions/{session}/")
+    press(staff, "Raise the budget")
+    path.unlink()
+    staff.locator("#budget-dialog").get_by_label("Steps").fill("5")
+    press(staff, "Raise and go on")
+    press(staff, "Settle it")
+    staff.get_by_label("It took effect").check()
+    staff.get_by_label("What you found").fill("It is on the bank's statement")
+    press(staff, "Settle")
+    expect(staff.locator("#session-status")).to_have_text("Completed")
+    assert demo.kinds(session).count("effect.started") == 2

@@ -57,3 +57,17 @@ hanging = Workflow(
     nodes=[Step("hang", hang, then=COMPLETED)],
 )
 short_lived = Workflow("short_lived", Slow, start="ask", nodes=[Step("ask", never_signed, then=COMPLETED)])
+
+
+@tool(effect="once")
+def wire(path: str = read(Slow.until_exists)) -> None:
+    Path(path).read_bytes()
+
+
+two_wires = Workflow(
+    "two_wires",
+    Slow,
+    start="first",
+    budget=Budget(steps=1),
+    nodes=[Step("first", wire, then="second"), Step("second", wire, then=COMPLETED)],
+)
