@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from django.db import transaction
 
-from accounts.models import Member, PublicKey
+from accounts.models import Member
 from accounts.names import actor_names
+from accounts.signers import hold_credentials
 from approvals.claims import release
 from approvals.models import DECIDED, Gate, GateStatus
 from ledger.append import hold_position, lock_stream
@@ -32,24 +33,18 @@ def sign_gate(
     governor_of(tenant)  # it may need to write to the tenant's stream, which is about to be held still
     try:
         with transaction.atomic():
-            # Nobody can take the key, the role or the limit away between this read and the commit.
-            position = hold_position(tenant)
-            current = Member.objects.filter(tenant__id=tenant, id=member.id).first()
-            held = PublicKey.objects.filter(tenant__id=tenant, holder=member.actor, revoked_at=None)
-            public = dict(held.values_list("key_id", "public")).get(key)
-            if public is None:
-                raise RuleViolation("bad_key", "This key is not one of yours, or it has been revoked.")
+            held = hold_credentials(member, tenant, key)
             command = Sign(
                 gate=str(gate.id),
                 ballot=ballot,
                 signature=signature,
                 signer=member.actor,
-                public_key=public,
-                roles=current.roles if current else (),
-                limit=current.limit if current else None,
+                public_key=held.public_key,
+                roles=held.roles,
+                limit=held.limit,
                 batch=tuple(batch),
                 edited=_validated_edit(gate, ballot),
-                roster=position,
+                roster=held.roster,
             )
             state = execute(tenant, str(gate.stream_id), command)
             release(member, gate)  # a quorum now needs someone else

@@ -13,7 +13,8 @@ import django
 def scratch_installation(workflows: str) -> Iterator[None]:
     """Import anything that needs Django inside this block."""
     with tempfile.TemporaryDirectory(prefix="stateward-bench-") as home:
-        os.environ.pop("DATABASE_URL", None)
+        for name in ("DATABASE_URL", "STATEWARD_MODEL"):
+            os.environ.pop(name, None)
         os.environ.update(
             STATEWARD_HOME=home, STATEWARD_WORKFLOWS=workflows, DJANGO_SETTINGS_MODULE="config.settings"
         )

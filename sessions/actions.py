@@ -85,11 +85,11 @@ def send_input(
             return earlier
         values = stored_values(find_workflow(session.manifest), SessionVault(session_id), inputs, facts)
         command = commands.Provide(actor=actor, expected_version=expected_version, request=request, **values)
-        return Outcome(_execute(session, command))
+        return Outcome(execute_on(session, command))
 
 
 def confirm_gate(session: Session, gate: str, *, customer: str, agreed: bool) -> SessionState:
-    return _execute(session, commands.Confirm(gate=gate, customer=customer, agreed=agreed))
+    return execute_on(session, commands.Confirm(gate=gate, customer=customer, agreed=agreed))
 
 
 def writes_a_fact(session: Session, key: str) -> bool:
@@ -112,16 +112,16 @@ def settle_effect(
     branch = unknown_outcomes(load_state(str(session.pk))).get(key)
     if workflow and branch and outcome == "happened":
         value = result_to_store(workflow, branch.calls[0].name, result, SessionVault(str(session.pk)))
-    return _execute(
+    return execute_on(
         session, commands.Settle(actor=actor, key=key, outcome=outcome, value=value, reason=reason)
     )
 
 
 def retry_session(session: Session, *, actor: str, reason: str = "") -> SessionState:
-    return _execute(session, commands.Resume(actor=actor, reason=reason))
+    return execute_on(session, commands.Resume(actor=actor, reason=reason))
 
 
-def _execute(session: Session, command: commands.Command) -> SessionState:
+def execute_on(session: Session, command: commands.Command) -> SessionState:
     return execute(str(session.tenant_id), str(session.pk), command)
 
 

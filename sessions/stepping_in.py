@@ -6,12 +6,12 @@ from decimal import Decimal
 
 from django.db import transaction
 
-from accounts.models import Member, PublicKey, Role
-from ledger.append import hold_position, lock_stream
+from accounts.models import Member, Role
+from accounts.signers import hold_credentials
+from ledger.append import lock_stream
 from ledger.reading import read_events
 from ledger.vault import SessionVault
-from sessions.actions import stored_values
-from sessions.commits import execute
+from sessions.actions import execute_on, stored_values
 from sessions.governor import governor_of
 from sessions.models import Session
 from sessions.projections import is_handed_over
@@ -22,7 +22,7 @@ from stateward._engine import commands
 from stateward._engine.apply.staff import RAISABLE
 from stateward._engine.kinds import Kind
 from stateward._engine.state import SessionState
-from stateward._errors import BadValue, RuleViolation, require
+from stateward._errors import BadValue, require
 from stateward._record.ballots import Ballot
 from stateward._record.signatures import APPROVE
 
@@ -45,10 +45,6 @@ def _holding(member: Member, session: Session) -> Iterator[SessionState]:
         yield load_state(str(session.pk))
 
 
-def _execute(session: Session, command: commands.Command) -> SessionState:
-    return execute(str(session.tenant_id), str(session.pk), command)
-
-
 def _is_repeat(member: Member, state: SessionState, after: int, kind: Kind, body: JsonObject) -> bool:
     """`after` is the last event that the member had seen. The same from them since is a double submit."""
     since = read_events(state.id, max(after, state.seq - _EVENTS_SEARCHED_FOR_A_REPEAT), state.seq)
@@ -59,54 +55,53 @@ def _is_repeat(member: Member, state: SessionState, after: int, kind: Kind, body
 
 def pause(member: Member, session: Session) -> SessionState:
     with _holding(member, session):
-        return _execute(session, commands.Pause(actor=member.actor))
+        return execute_on(session, commands.Pause(actor=member.actor))
 
 
 def take_over(member: Member, session: Session) -> SessionState:
     with _holding(member, session) as state:
         if state.taken_over and state.paused_by == member.actor:
             return state
-        return _execute(session, commands.Pause(actor=member.actor, take_over=True))
+        return execute_on(session, commands.Pause(actor=member.actor, take_over=True))
 
 
 def resume(member: Member, session: Session, message: str = "") -> SessionState:
     """Also hands back a chat, which answers an agent's request for a person."""
     with _holding(member, session) as before:
-        state = _execute(session, commands.Unpause(actor=member.actor, message=message))
+        state = execute_on(session, commands.Unpause(actor=member.actor, message=message))
         if before.taken_over and is_handed_over(state):
-            return _execute(session, commands.Resume(actor=member.actor))
+            return execute_on(session, commands.Resume(actor=member.actor))
         return state
 
 
 def retry(member: Member, session: Session) -> SessionState:
     with _holding(member, session):
-        return _execute(session, commands.Resume(actor=member.actor))
+        return execute_on(session, commands.Resume(actor=member.actor))
 
 
 def say(member: Member, session: Session, text: str, *, after: int) -> SessionState:
     with _holding(member, session) as state:
         if _is_repeat(member, state, after, Kind.STAFF_SAID, {"text": text}):
             return state
-        return _execute(session, commands.SayAsStaff(actor=member.actor, text=text))
+        return execute_on(session, commands.SayAsStaff(actor=member.actor, text=text))
 
 
 def leave_note(member: Member, session: Session, text: str, *, after: int) -> SessionState:
     with _holding(member, session) as state:
         if _is_repeat(member, state, after, Kind.STAFF_NOTED, {"text": text}):
             return state
-        return _execute(session, commands.LeaveNote(actor=member.actor, text=text))
+        return execute_on(session, commands.LeaveNote(actor=member.actor, text=text))
 
 
 def correct_input(
     member: Member, session: Session, slot: str, value: Json, reason: str, *, after: int
 ) -> SessionState:
     with _holding(member, session) as state:
-        inputs = stored_values(find_workflow(session.manifest), SessionVault(state.id), {slot: value}, None)[
-            "inputs"
-        ]
+        workflow = find_workflow(session.manifest)
+        inputs = stored_values(workflow, SessionVault(state.id), {slot: value}, None)["inputs"]
         if _is_repeat(member, state, after, Kind.INPUT_CORRECTED, {"inputs": inputs, "reason": reason}):
             return state
-        return _execute(session, commands.CorrectInput(actor=member.actor, inputs=inputs, reason=reason))
+        return execute_on(session, commands.CorrectInput(actor=member.actor, inputs=inputs, reason=reason))
 
 
 def raise_budget(member: Member, session: Session, budget: Mapping[str, int | Decimal]) -> SessionState:
@@ -114,9 +109,9 @@ def raise_budget(member: Member, session: Session, budget: Mapping[str, int | De
     with _holding(member, session):
         if not budget:
             raise BadValue("Give a new limit for at least one budget.")
-        state = _execute(session, commands.RaiseBudget(actor=member.actor, budget=budget))
+        state = execute_on(session, commands.RaiseBudget(actor=member.actor, budget=budget))
         if is_out_of_budget(state):
-            return _execute(session, commands.Resume(actor=member.actor))
+            return execute_on(session, commands.Resume(actor=member.actor))
         return state
 
 
@@ -130,7 +125,9 @@ def settle(
     with _holding(member, session):
         if not reason.strip():
             raise BadValue("Say what you found, and where.")
-        return _execute(session, commands.Settle(actor=member.actor, key=key, outcome=outcome, reason=reason))
+        return execute_on(
+            session, commands.Settle(actor=member.actor, key=key, outcome=outcome, reason=reason)
+        )
 
 
 def cancel(
@@ -140,20 +137,14 @@ def cancel(
     tenant = str(session.tenant_id)
     governor_of(tenant)  # it may need to write to the tenant's stream, which is about to be held still
     with transaction.atomic():
-        # Nobody can take the key or the role away between this read and the commit.
-        position = hold_position(tenant)
-        roles = Member.objects.filter(tenant__id=tenant, id=member.id).values_list("roles", flat=True).first()
-        held = PublicKey.objects.filter(tenant__id=tenant, holder=member.actor, revoked_at=None)
-        public = dict(held.values_list("key_id", "public")).get(key)
-        if public is None:
-            raise RuleViolation("bad_key", "This key is not one of yours, or it has been revoked.")
+        held = hold_credentials(member, tenant, key)
         command = commands.Cancel(
             ballot=Ballot(verdict=APPROVE, reason=reason),
             salt=salt,
             signature=signature,
             signer=member.actor,
-            public_key=public,
-            roles=roles or (),
-            roster=position,
+            public_key=held.public_key,
+            roles=held.roles,
+            roster=held.roster,
         )
-        return _execute(session, command)
+        return execute_on(session, command)

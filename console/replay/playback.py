@@ -85,6 +85,7 @@ class Playback(BaseModel):
             reads=[Played.recorded_run],
             tools=tools,
             then=COMPLETED,
+            model=ScriptedModel({AGENT: self._reply}),  # its own, so that STATEWARD_MODEL does not replace it
         )
         return Workflow(
             NAME_PREFIX + sha256(self.data).hexdigest()[:10],
@@ -92,7 +93,6 @@ class Playback(BaseModel):
             start=AGENT,
             nodes=[agent],
             budget=self._budget(),
-            model=ScriptedModel({AGENT: self._reply}),
         )
 
     def _budget(self) -> Budget:

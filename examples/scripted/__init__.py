@@ -14,7 +14,7 @@ def heard(request: ModelRequest) -> str:
         if message.role == "assistant" and not message.calls:
             break
         words = re.findall(r"<customer>(.*)</customer>", message.text, re.DOTALL) + words
-    return " ".join(words)
+    return " ".join(words).replace("&lt;", "<")
 
 
 def just_told(request: ModelRequest) -> tuple[str, str]:

@@ -4,6 +4,7 @@ import gzip
 import json
 
 import pytest
+from django.conf import settings
 from django.core.management import CommandError, call_command
 
 from console import files
@@ -15,6 +16,7 @@ from ledger import outbox
 from ledger.models import OutboxMessage
 from stateward import RuleViolation
 from stateward._record.ballots import Ballot
+from stateward.testing import ScriptedModel, call
 from tests.support.cast import open_gate
 from tests.support.running import run_to_rest
 
@@ -122,7 +124,11 @@ def test_an_unknown_gate_is_named(cast, saved):
     ],
     ids=["agent first and last", "doubled turns and cut off", "two calls, then the customer"],
 )
-def test_any_order_of_turns_plays_to_its_end(cast, saved, messages):
+def test_any_order_of_turns_plays_to_its_end_whatever_model_is_set(cast, saved, messages, monkeypatch):
+    monkeypatch.setattr(settings, "STATEWARD_MODEL", "a real one")
+    monkeypatch.setattr(
+        "agents.driver.connect", lambda name: ScriptedModel({"agent": lambda _: call("finish")})
+    )
     playback = Playback(
         recording=read_recording(saved(line(*messages))), gated=["order"], effect="once", journal=None
     )
