@@ -43,7 +43,9 @@ const draftName = (field) => `draft ${member} ${form.action} ${field.name}`;
 function keepDrafts() {
   for (const field of form.querySelectorAll("textarea[name]")) {
     field.value ||= sessionStorage.getItem(draftName(field)) ?? "";
-    field.addEventListener("input", () => sessionStorage.setItem(draftName(field), field.value));
+    const keep = () => sessionStorage.setItem(draftName(field), field.value);
+    field.addEventListener("input", keep);
+    if (field.value) keep(); // typed before this script had loaded
   }
 }
 

@@ -80,7 +80,9 @@ function enableForm(form, acted) {
   const { text } = form.elements;
   const loaded = form.querySelector("[data-loaded]");
   if (text) text.value ||= sessionStorage.getItem(draftName(form)) ?? "";
-  text?.addEventListener("input", () => sessionStorage.setItem(draftName(form), text.value));
+  const keep = () => sessionStorage.setItem(draftName(form), text.value);
+  text?.addEventListener("input", keep);
+  if (text?.value) keep(); // typed before this script had loaded
   loaded?.addEventListener("input", () => (loaded.dataset.typed = ""));
   form.addEventListener("submit", async (event) => {
     event.preventDefault();

@@ -207,7 +207,8 @@ def test_someone_signed_out_meanwhile_signs_in_again_and_finds_their_reason(demo
         context.clear_cookies(name="sessionid")
         demo.start("closure", account="ACC-7")  # the next live update finds out
 
-        page.wait_for_url("**/sign-in/**")
+        # Several parts of the page find out at once, and each reload cuts short the one before.
+        expect(page.get_by_label("Username")).to_be_visible()
         sign_in(page, "supervisor", demo.password)
 
         expect(page.get_by_label("Reason")).to_have_value("Half typed")
