@@ -1,8 +1,10 @@
 """Tiers, limits, batches, reminders, tightening, sending back and editing."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
+from threading import Barrier
 
 import pytest
 
@@ -188,3 +190,17 @@ def test_a_gate_offers_only_the_verdicts_that_make_sense():
 def test_a_policy_that_cannot_work_is_refused_at_loading(policy, words):
     with pytest.raises(WorkflowError, match=words):
         refunds(Bank(), policy)
+
+
+def test_one_sessions_look_up_of_tightenings_does_not_block_anothers():
+    both_inside = Barrier(2, timeout=5)
+
+    def look_up(tenant, workflow):
+        both_inside.wait()
+        return {}
+
+    def tick(session):
+        return decide(session.state, commands.Tick(), Context(START, bytes, GOVERNOR, look_up)).events
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(tick, [Probe(refunds(Bank())) for _ in range(2)])) == [[], []]

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -49,6 +48,7 @@ class Draft:
         # Workers' clocks differ a little, and a stream's times must not run backwards.
         self.now = max(context.now, state.at)
         self.events: list[Event] = []
+        self._tightenings: Mapping[str, JsonObject] | None = None
 
     def emit(
         self,
@@ -75,11 +75,11 @@ class Draft:
             Kind.SESSION_ESCALATED, {"node": branch.node, "code": code, "reason": shorten(reason)}, branch
         )
 
-    @cached_property
-    def _tightenings(self) -> Mapping[str, JsonObject]:
-        return self.context.tightenings(self.state.tenant, self.state.manifest.name)
-
     def tightened(self, kind: str, node: str, calls: Iterable[JsonObject]) -> JsonObject:
+        # Not a cached_property: before Python 3.12 that holds one lock for all instances, and a thread that
+        # waited for a database connection under it would block the threads that hold the connections.
+        if self._tightenings is None:
+            self._tightenings = self.context.tightenings(self.state.tenant, self.state.manifest.name)
         return combined(self._tightenings.get(name, {}) for name in gate_names(kind, node, calls))
 
     def new_id(self) -> str:
