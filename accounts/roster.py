@@ -1,6 +1,8 @@
 """Writes to a tenant's own stream, and keeps its projections in step."""
 
 import os
+from collections.abc import Callable
+from typing import NamedTuple
 
 from django.db import transaction
 from django.utils import timezone
@@ -15,6 +17,20 @@ from stateward._record.events import SALT_BYTES, Event, Header, seal
 
 OPERATOR = "operator"
 """The actor for whoever runs commands on the server."""
+
+
+class Projection(NamedTuple):
+    """An upper app's rows. `write` gets every event of a tenant's stream, and `clear` the tenant's id."""
+
+    write: Callable[[Event], None]
+    clear: Callable[[str], object]
+
+
+_projections: list[Projection] = []
+
+
+def register_projection(projection: Projection) -> None:
+    _projections.append(projection)
 
 
 @transaction.atomic
@@ -66,11 +82,15 @@ def _project(event: Event) -> None:
             )
         case kinds.TOKEN_REVOKED:
             ApiToken.objects.filter(id=body["token"]).update(revoked_at=header.at)
+    for projection in _projections:
+        projection.write(event)
 
 
 def _rebuild(tenant: str) -> None:
     for model in (Member, PublicKey, ApiToken, Tightening):
         model.objects.filter(tenant__id=tenant).delete()
+    for projection in _projections:
+        projection.clear(tenant)
     for event in read_events(tenant):
         _project(event)
 

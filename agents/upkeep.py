@@ -1,4 +1,4 @@
-"""A worker's two background threads. Every worker runs both, so neither is a single point of failure."""
+"""A worker's background threads. Every worker runs them all, so none is a single point of failure."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -10,6 +10,7 @@ from django.db import connection
 
 from agents.heartbeat import heartbeat
 from ledger import outbox
+from ledger.chores import chores
 from sessions import work
 
 logger = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ def sweep() -> None:
 @contextmanager
 def upkeep() -> Iterator[None]:
     stop = Event()
-    jobs = ((sweep, SWEEP_SECONDS), (heartbeat.beat, settings.STATEWARD_LEASE_SECONDS / 4))
+    jobs = ((sweep, SWEEP_SECONDS), (heartbeat.beat, settings.STATEWARD_LEASE_SECONDS / 4), *chores)
     threads = [Thread(target=_repeat, args=(job, seconds, stop), daemon=True) for job, seconds in jobs]
     for thread in threads:
         thread.start()

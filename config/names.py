@@ -5,7 +5,7 @@ from pathlib import Path
 
 from config.errors import SetupError
 
-APPS = ("config", "console", "agents", "approvals", "audit", "sessions", "accounts", "ledger")
+APPS = ("config", "console", "gateway", "agents", "approvals", "audit", "sessions", "accounts", "ledger")
 RESERVED = (*APPS, "stateward")
 ROOT = Path(__file__).resolve().parent.parent
 

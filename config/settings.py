@@ -36,6 +36,14 @@ EMAIL_HOST_PASSWORD = os.environ.get("STATEWARD_SMTP_PASSWORD", "")
 EMAIL_TIMEOUT = 5
 DEFAULT_FROM_EMAIL = notices.sender(needed=bool(EMAIL_HOST))
 
+STATEWARD_SEAL_SECONDS: float = environment.number("STATEWARD_SEAL_SECONDS", 2.0, least=0.1, most=86400.0)
+STATEWARD_CHECKPOINTS: str = os.environ.get("STATEWARD_CHECKPOINTS", "").strip()
+STATEWARD_API_RATE: int = environment.number("STATEWARD_API_RATE", 6000, least=1, most=10**7)
+STATEWARD_PRIVATE_WEBHOOKS: list[str] = (
+    os.environ.get("STATEWARD_PRIVATE_WEBHOOKS", "").replace(",", " ").split()
+)
+STATEWARD_METRICS_TOKEN: str = os.environ.get("STATEWARD_METRICS_TOKEN", "").strip()
+
 # Empty until the launcher has started the embedded cluster, so read it when connecting, not on import.
 DATABASE_URL: str = os.environ.get("DATABASE_URL", "")
 DATABASES = {"default": database_settings(DATABASE_URL)}
@@ -63,6 +71,7 @@ INSTALLED_APPS = [
     "agents",
     "approvals",
     "audit",
+    "gateway",
     "console",
     "config",
 ]

@@ -6,5 +6,9 @@ urlpatterns = [
     path("", include("accounts.urls")),
     path("", include("sessions.urls")),
     path("", include("approvals.urls")),
+    path("", include("audit.urls")),
+    path("", include("audit.erasure.urls")),
+    path("", include("gateway.urls")),
+    path("", include("accounts.sso.urls")),
     path("", include("console.urls")),
 ]

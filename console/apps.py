@@ -9,3 +9,5 @@ class ConsoleConfig(AppConfig):
     def ready(self) -> None:
         import_module("console.replay.customer").register()
         import_module("console.overview.projections").register()
+        import_module("console.webhooks.wiring").register()
+        import_module("console.monitoring.wiring").register()

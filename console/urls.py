@@ -7,4 +7,7 @@ urlpatterns = [
     path("", home, name="home"),
     path("demo/", demo_page, name="demo"),
     path("overview/", include("console.overview.urls")),
+    path("", include("console.batches.urls")),
+    path("", include("console.webhooks.urls")),
+    path("", include("console.monitoring.urls")),
 ]

@@ -1,4 +1,4 @@
-"""Every route and socket is listed here, and tried by every role, a stranger and another tenant."""
+"""Every route and socket is listed in tests/console/routes/, and tried by every role, a stranger and another tenant."""
 
 import re
 from types import SimpleNamespace
@@ -18,76 +18,15 @@ from stateward._record.ballots import Ballot
 from stateward._record.signatures import SigningKey
 from tests.browser.pages import stranger
 from tests.browser.sockets import cookie_of, is_accepted
+from tests.console.routes import API, OPEN_TO_ALL, PAGE_RULES, more_ids
+from tests.console.routes.roles import ANYONE
 from tests.support.artifacts import shipping
 from tests.support.cast import Cast, open_gate
 from tests.support.chat import Chat
 
-ANYONE = ("supervisor", "support", "admin", "auditor")
-STAFF, SIGNERS, ADMINS = ("supervisor", "support", "admin"), ("supervisor",), ("admin",)
-
-OPEN_TO_ALL = {"sign-in/", "sign-out/", "password/<uidb64>/<token>/", "api/v1/", "chat/", "demo/"}
-# The methods that a page takes, and the roles that it lets in.
-PAGE_RULES = {
-    "": ("GET", ANYONE),
-    "admin/": ("GET POST", ADMINS),
-    "admin/keys/": ("GET", ADMINS),
-    "admin/keys/<slug:key_id>/revoke/": ("POST", ADMINS),
-    "admin/members/<uuid:member_id>/": ("GET POST", ADMINS),
-    "admin/members/<uuid:member_id>/link/": ("POST", ADMINS),
-    "admin/members/<uuid:member_id>/remove/": ("POST", ADMINS),
-    "admin/policies/": ("GET", ADMINS),
-    "admin/policies/<str:workflow>/<str:name>/": ("GET POST", ADMINS),
-    "admin/tokens/": ("GET POST", ADMINS),
-    "admin/tokens/<uuid:token_id>/revoke/": ("POST", ADMINS),
-    "admin/workflows/": ("GET", ADMINS),
-    "artifacts/<slug:sha256>/": ("GET", ANYONE),
-    "inbox/": ("GET", ANYONE),
-    "inbox/batch/": ("GET", ANYONE),
-    "inbox/batch/sign/": ("POST", SIGNERS),
-    "inbox/count/": ("GET", ANYONE),
-    "inbox/<uuid:gate_id>/": ("GET", ANYONE),
-    "inbox/<uuid:gate_id>/claim/": ("POST", SIGNERS),
-    "inbox/<uuid:gate_id>/presence/": ("POST", ANYONE),
-    "inbox/<uuid:gate_id>/release/": ("POST", ANYONE),
-    "inbox/<uuid:gate_id>/sign/": ("POST", SIGNERS),
-    "inbox/<uuid:gate_id>/standing/": ("GET", ANYONE),
-    "keys/": ("POST", ANYONE),
-    "keys/mine/": ("GET POST", ANYONE),
-    "keys/passkeys/": ("POST", ANYONE),
-    "keys/passkeys/begin/": ("POST", ANYONE),
-    "keys/passkeys/enrol/": ("POST", ANYONE),
-    "keys/<slug:key>/revoke/": ("POST", ANYONE),
-    "overview/": ("GET", ANYONE),
-    "overview/decisions/": ("GET", ANYONE),
-    "overview/queue/": ("GET", ANYONE),
-    "overview/sessions/": ("GET", ANYONE),
-    "overview/verdicts/": ("GET", ANYONE),
-    "password/": ("GET POST", ANYONE),
-    "sessions/": ("GET", ANYONE),
-    "sessions/<uuid:session_id>/": ("GET", ANYONE),
-    "sessions/<uuid:session_id>/cancel/": ("POST", STAFF),
-    "sessions/<uuid:session_id>/earlier/": ("GET", ANYONE),
-    "sessions/<uuid:session_id>/events/<int:seq>/": ("GET", ANYONE),
-    "sessions/<uuid:session_id>/events/<int:seq>/origin/": ("GET", ANYONE),
-    "sessions/<uuid:session_id>/inputs/<str:slot>/": ("GET", STAFF),
-    "sessions/<uuid:session_id>/state/": ("GET", ANYONE),
-    "sessions/<uuid:session_id>/step-in/": ("POST", STAFF),
-    "sessions/<uuid:session_id>/updates/": ("GET", ANYONE),
-}
 PAGES = {route: methods.split()[0] for route, (methods, _) in PAGE_RULES.items()}
 # A workflow is the installation's, so this route names no tenant's id.
 BY_ID = [route for route in PAGES if "<" in route and "<str:workflow>" not in route]
-API = {
-    "api/v1/gates": "GET",
-    "api/v1/gates/<uuid:gate_id>": "GET",
-    "api/v1/sessions": "GET",
-    "api/v1/sessions/<uuid:session_id>": "GET",
-    "api/v1/sessions/<uuid:session_id>/events": "GET",
-    "api/v1/sessions/<uuid:session_id>/inputs": "POST",
-    "api/v1/sessions/<uuid:session_id>/settle": "POST",
-    "api/v1/sessions/<uuid:session_id>/retry": "POST",
-    "api/v1/sessions/<uuid:session_id>/customer-token": "POST",
-}
 CHAT = {
     "api/v1/chat/messages": "POST",
     "api/v1/chat/confirmations/<uuid:gate_id>": "POST",
@@ -114,7 +53,7 @@ def ours(database):
         "token_id": issue_token(cast.tenant, "Spare", ["read"])[0].id,
         "workflow": "refund",
         "name": "review",
-    }
+    } | more_ids(cast)
     return SimpleNamespace(cast=cast, customer=Chat(cast, cast.start(refund, message="INV-1001")), ids=ids)
 
 

@@ -1,9 +1,9 @@
-"""The `stateward` command, which needs no server and no Django."""
+"""`stateward verify`."""
 
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from tqdm import tqdm
@@ -11,20 +11,11 @@ from tqdm import tqdm
 from stateward._verifier import VerificationFailed, verify
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="stateward", description="Stateward's offline tools.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     summary = "Check an export's hash chains, signatures and rules."
-    checking = commands.add_parser(
-        "verify", help=summary, description=f"{summary} Exits 0 if it holds, 1 if not."
-    )
-    checking.add_argument("file", type=Path, help="a file made by `stateward-server export`")
-    checking.set_defaults(run=_verify)
-    options = parser.parse_args(arguments)
-    try:
-        return int(options.run(options))
-    except KeyboardInterrupt:
-        return 130
+    parser = add_parser("verify", help=summary, description=f"{summary} Exits 0 if it holds, 1 if not.")
+    parser.add_argument("file", type=Path, help="a file made by `stateward-server export`")
+    parser.set_defaults(run=_verify)
 
 
 def _verify(options: argparse.Namespace) -> int:

@@ -1,0 +1,3 @@
+from audit.models import holds, log, trail
+
+__all__ = ["holds", "log", "trail"]

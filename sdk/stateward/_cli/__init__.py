@@ -1,0 +1,17 @@
+"""The `stateward` command, which needs no server and no Django."""
+
+import argparse
+from collections.abc import Sequence
+
+from stateward._cli import verify
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="stateward", description="Stateward's offline tools.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    verify.add_command(commands.add_parser)
+    options = parser.parse_args(arguments)
+    try:
+        return int(options.run(options))
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,2 @@
+ANYONE = ("supervisor", "support", "admin", "auditor")
+STAFF, SIGNERS, ADMINS = ("supervisor", "support", "admin"), ("supervisor",), ("admin",)
