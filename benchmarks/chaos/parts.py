@@ -107,8 +107,8 @@ class Part:
 
     def _spawn(self, command: Sequence[str | Path], **options: Any) -> None:
         with self.log.open("ab") as log:
-            usual = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "start_new_session": True}
-            self._process = subprocess.Popen(command, **usual | options)
+            options = {"stdin": subprocess.DEVNULL, "start_new_session": True} | options
+            self._process = subprocess.Popen(command, stdout=log, stderr=log, **options)
         self._undertaker.watch(self._process.pid, self._last_signal)
 
     def _reap(self) -> None:
