@@ -1,4 +1,4 @@
-"""Kombu's pgmq transport, on Django's database and fitted to Celery's blocking loop."""
+"""Kombu's transports for Redis and for pgmq on Django's database, fitted to Celery's blocking loop."""
 
 import time
 import warnings
@@ -6,7 +6,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from kombu.transport import pgmq
+from kombu.transport import pgmq, redis, virtual
 from pgmq import PGMQueue
 from psycopg_pool import ConnectionPool
 
@@ -16,7 +16,7 @@ FULL_PREFETCH_PAUSE_SECONDS = 0.002
 warnings.filterwarnings("ignore", r"list_queues\(\) now returns")
 
 
-class Transport(pgmq.Transport):
+class _Prompt(virtual.Transport):
     def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
         # With its prefetch full, kombu would sit out a whole polling interval, however soon a thread is free.
         if not all(channel.qos.can_consume() for channel in self.channels or ()):
@@ -24,11 +24,18 @@ class Transport(pgmq.Transport):
             raise TimeoutError
         super().drain_events(connection, timeout)  # type: ignore[no-untyped-call]
 
+
+class RedisTransport(_Prompt, redis.Transport):
+    # Celery's event loop is not woken when a thread finishes, and so stalls for a second on a full prefetch.
+    implements = redis.Transport.implements.extend(asynchronous=False)
+
+
+class PostgresTransport(_Prompt, pgmq.Transport):
     # pgmq rebuilds a connection string from five of its fields and so drops the rest, such as sslmode.
     # These two hand it the whole string.
 
     def _create_pgmq_client(self) -> PGMQueue:
-        pool = ConnectionPool(_database_url(), min_size=1, max_size=2, open=True)
+        pool = ConnectionPool(_database_url(), min_size=1, max_size=2, timeout=2, open=True)
         client = PGMQueue(pool=pool, init_extension=False)
         client._own_pool = True  # Closing the client then closes the pool.
         return client

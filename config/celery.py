@@ -1,30 +1,66 @@
 """The Celery app. A message only wakes a worker: PostgreSQL knows what work is due."""
 
+from typing import Any
+
 from celery import Celery
 from celery.signals import task_postrun
 from django.apps import apps
+from django.conf import settings
 from django.db import connections
 from kombu import Queue
 
+from ledger.waking import SENDERS
+
 QUEUE = "stateward"
+REDIS_PATIENCE_SECONDS = 1
+
+
+def _on_postgres() -> dict[str, Any]:
+    return {
+        "broker_url": "pgmq://unused.invalid",  # The transport connects to settings.DATABASE_URL.
+        "broker_transport": "config.broker:PostgresTransport",
+        "broker_transport_options": {
+            "init_extension": False,
+            "use_notify": True,
+            "wait_time_seconds": 0,
+            "notify_throttle_interval_ms": 0,
+            "polling_interval": 0.2,
+            # How soon a message comes back that a dead worker had fetched but not begun.
+            "visibility_timeout": 5,
+            "max_retries": 0,
+        },
+    }
+
+
+def _on_redis(url: str) -> dict[str, Any]:
+    if url.lower().startswith("rediss:") and "ssl_cert_reqs=" not in url:
+        # Left to itself, kombu accepts any certificate.
+        url += f"{'&' if '?' in url else '?'}ssl_cert_reqs=required"
+    return {
+        "broker_url": url,
+        "broker_transport": "config.broker:RedisTransport",
+        "broker_transport_options": {
+            "global_keyprefix": "stateward:",
+            # The sweeper finds what a dead worker had fetched sooner than Redis would hand it out again.
+            "ack_emulation": False,
+            "priority_steps": [0],
+            "socket_timeout": REDIS_PATIENCE_SECONDS,
+            "socket_connect_timeout": REDIS_PATIENCE_SECONDS,
+            "health_check_interval": 2,
+            "max_retries": 0,
+        },
+    }
+
 
 # Celery's Django fixup puts the current folder first on sys.path, where it could shadow our packages.
 app = Celery("stateward", fixups=[])
 app.conf.update(
-    broker_url="pgmq://unused.invalid",  # The transport connects to settings.DATABASE_URL.
-    broker_transport="config.broker:Transport",
-    broker_transport_options={
-        "init_extension": False,
-        "use_notify": True,
-        "wait_time_seconds": 0,
-        "notify_throttle_interval_ms": 0,
-        "polling_interval": 0.2,
-        # How soon a message comes back that a dead worker had fetched but not begun.
-        "visibility_timeout": 5,
-    },
-    broker_pool_limit=4,
+    **(_on_redis(settings.REDIS_URL) if settings.REDIS_URL else _on_postgres()),
+    broker_pool_limit=SENDERS,
     broker_connection_retry_on_startup=True,
-    # Declaring recreates a trigger and so locks the queue. prepare_database() does it, once.
+    broker_connection_max_retries=None,
+    worker_enable_prefetch_count_reduction=False,
+    # On pgmq, declaring recreates a trigger and so locks the queue. prepare_database() does it, once.
     task_queues=[Queue(QUEUE, no_declare=True)],
     task_default_queue=QUEUE,
     task_serializer="json",

@@ -23,6 +23,7 @@ VARIABLES = {
     "STATEWARD_WORKFLOWS": "Your workflow modules, with commas between (default: the examples).",
     "STATEWARD_MODEL": "The agents' model, such as anthropic:NAME (default: each workflow's own).",
     "DATABASE_URL": "A PostgreSQL database to use in place of the embedded one.",
+    "REDIS_URL": "A Redis server that wakes the workers (default: the database does).",
 }
 
 

@@ -2,6 +2,7 @@
 
 import os
 from typing import TypeVar
+from urllib.parse import urlsplit
 
 from config.errors import SetupError
 
@@ -21,6 +22,22 @@ def number(name: str, default: Number, *, least: Number, most: Number) -> Number
             return value
     kind = "a whole number" if isinstance(default, int) else "a number"
     raise SetupError(f"{name} is {text!r}. Set it to {kind} from {least:g} to {most:g}.")
+
+
+def redis_url() -> str:
+    url = os.environ.get("REDIS_URL", "").strip()
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("redis", "rediss") and parts.hostname and parts.port != 0
+        usable = usable and (parts.path.strip("/") or "0").isdecimal()
+    except ValueError:
+        usable = False
+    if url and not usable:
+        # The value is not quoted, since it may hold a password.
+        raise SetupError(
+            "Write REDIS_URL as redis://:password@host:6379/0, or rediss:// for TLS, or unset it."
+        )
+    return url
 
 
 def workflow_modules() -> list[str]:

@@ -47,6 +47,7 @@ STATEWARD_METRICS_TOKEN: str = os.environ.get("STATEWARD_METRICS_TOKEN", "").str
 # Empty until the launcher has started the embedded cluster, so read it when connecting, not on import.
 DATABASE_URL: str = os.environ.get("DATABASE_URL", "")
 DATABASES = {"default": database_settings(DATABASE_URL)}
+REDIS_URL: str = environment.redis_url()
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 SECRET_KEY = SimpleLazyObject(lambda: secret_key(STATEWARD_HOME))

@@ -1,20 +1,56 @@
 """Waking a worker. The work is already in PostgreSQL, so a lost message costs time and nothing else."""
 
 import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from threading import Event, Lock, Semaphore, Thread
 
 from celery import current_app
 from django.db import transaction
 
 logger = logging.getLogger(__name__)
 
+SENDERS = 4
+_PROBE_SECONDS = 1
+
+_senders = Semaphore(SENDERS)
+_probing = Lock()
+_down = Event()
+
 
 def wake(task: str, *arguments: str | int) -> None:
     transaction.on_commit(partial(_send, task, arguments))
 
 
+def broker_is_down() -> bool:
+    """As far as this process has noticed."""
+    return _down.is_set()
+
+
 def _send(task: str, arguments: tuple[str | int, ...]) -> None:
-    try:
-        current_app.send_task(task, arguments, retry=False, ignore_result=True)
-    except Exception as error:
-        logger.warning("Could not wake a worker (%s). The sweeper will find the work.", type(error).__name__)
+    send = partial(current_app.send_task, task, arguments, retry=False, ignore_result=True)
+    # Those who queue behind a frozen broker learn of it here, and do not each sit out a time-out.
+    with _senders:
+        try:
+            if not _down.is_set():
+                send()
+        except Exception as error:
+            if _probing.acquire(blocking=False):
+                _down.set()
+                logger.warning(
+                    "The broker failed (%s). The sweeper will find the work.", type(error).__name__
+                )
+                Thread(target=_probe, args=[send], daemon=True).start()
+
+
+def _probe(send: Callable[[], object]) -> None:
+    """Nobody else uses the broker until it has taken the message that it failed on."""
+    while True:
+        with suppress(Exception):
+            send()
+            break
+        time.sleep(_PROBE_SECONDS)
+    _down.clear()
+    _probing.release()
