@@ -17,8 +17,8 @@ from approvals.history import following_a_refusal
 from approvals.inbox_page import obstacle_to_approving
 from approvals.models import Gate, GateStatus
 from approvals.reasons import why_a_person
-from approvals.statement_view import actors_in, arrange
 from sessions.registry import load_manifest
+from sessions.statement_view import actors_in, arrange
 from stateward import _limits as limits
 from stateward._errors import BadValue
 

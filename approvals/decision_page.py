@@ -19,8 +19,8 @@ from approvals.inbox_page import queue, waiting_for
 from approvals.models import Gate, GateStatus
 from approvals.reasons import why_a_person
 from approvals.standing import may_come_to_sign, standing
-from approvals.statement_view import actors_in, arrange
 from sessions.registry import load_manifest
+from sessions.statement_view import actors_in, arrange
 from sessions.states import load_state
 from stateward import _limits as limits
 from stateward._codec import JsonObject

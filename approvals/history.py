@@ -8,8 +8,8 @@ from django.db.models import Q
 
 from accounts.names import actor_names
 from approvals.models import DECIDED, TURNED_DOWN, Gate
-from approvals.statement_view import amount_of, title_of
 from sessions.models import Subject
+from sessions.statement_view import amount_of, title_of
 
 _SHOWN = 8
 

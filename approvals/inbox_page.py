@@ -15,8 +15,8 @@ from accounts.names import actor_names
 from accounts.paging import numbered_page
 from approvals.filters import VIEWS, read_filters
 from approvals.models import DECIDED, Claim, Gate, GateStatus
-from approvals.statement_view import amount_of, summary_of, title_of
 from sessions.registry import configured_workflows
+from sessions.statement_view import amount_of, summary_of, title_of
 
 
 class Entry(NamedTuple):

@@ -4,8 +4,8 @@ from datetime import datetime
 from decimal import Decimal
 
 from approvals.models import Gate, GateStatus
-from approvals.statement_view import searchable
 from sessions.commits import Follower, register_follower
+from sessions.statement_view import searchable
 from stateward._engine.decide import Change
 from stateward._engine.kinds import Kind
 from stateward._engine.state import SessionState

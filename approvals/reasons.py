@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from approvals.statement_view import money
+from sessions.statement_view import money
 from stateward._codec import JsonObject, visible
 
 

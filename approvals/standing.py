@@ -7,8 +7,8 @@ from django.utils import timezone
 from accounts.models import Member
 from accounts.names import actor_names
 from approvals.models import Claim, Gate, GateStatus
-from approvals.statement_view import money
 from ledger.reading import read_events
+from sessions.statement_view import money
 from stateward._engine.apply.verdicts import is_beyond
 from stateward._engine.kinds import Kind
 from stateward._engine.state import OpenGate, SessionState

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.urls import reverse
 
 from approvals.models import Gate
-from approvals.statement_view import amount_of, summary_of, title_of
+from sessions.statement_view import amount_of, summary_of, title_of
 from stateward._codec import visible
 
 

@@ -41,7 +41,7 @@ def crawl(page, addresses, seen):
         seen.add(route)
         assert page.goto(address.geturl()).status == 200, address.path
         links = page.eval_on_selector_all(
-            "a[href^='/']", "links => links.map(link => link.getAttribute('href'))"
+            "a[href^='/']:not([download])", "links => links.map(link => link.getAttribute('href'))"
         )
         addresses += [link for link in links if DOWNLOADS not in link]
         faults += faults_of(page)

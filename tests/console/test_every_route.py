@@ -117,7 +117,7 @@ def test_each_role_gets_in_only_where_it_may(ours, route, role):
 
 @pytest.mark.parametrize("route", [route for route in PAGES | API if "<" not in route])
 def test_no_list_holds_another_tenants_rows(ours, route):
-    shown = ask(client_of(ours.cast.outsiders, route), route, ours).text
+    shown = ask(client_of(ours.cast.outsiders, route), route, ours).getvalue().decode()
     assert str(ours.ids["session_id"]) not in shown
     assert str(ours.ids["gate_id"]) not in shown
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any, NamedTuple
 
-from approvals.previews import PreviewView, preview_of
+from sessions.previews import PreviewView, preview_of
 from stateward._codec import Json, JsonObject, as_text, same, shorten, visible
 from stateward._manifest import GateSpec, Manifest
 from stateward._references import masked
