@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterable
+from datetime import timedelta
 from decimal import Decimal
 from hashlib import sha256
 from uuid import uuid4
@@ -9,12 +10,13 @@ from uuid import uuid4
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from accounts.models import ApiToken, Member, PublicKey, Scope
 from accounts.roster import OPERATOR, record
 from ledger.append import lock_stream
 from ledger.models import Stream, Tenant
-from stateward._codec import label
+from stateward._codec import label, write_time
 from stateward._errors import BadValue, RuleViolation, require
 from stateward._manifest_checks import NAME
 from stateward._record import roster as kinds
@@ -22,6 +24,8 @@ from stateward._record.passkeys import Passkey
 from stateward._record.signatures import key_id, read_public_key
 
 MOST_KEYS_FOR_ONE_HOLDER = 100
+USUAL_TOKEN_DAYS = 90
+MOST_TOKEN_DAYS = 3650
 
 
 @transaction.atomic
@@ -109,9 +113,11 @@ def token_digest(secret: str) -> str:
 
 
 def issue_token(
-    tenant: Tenant, name: str, scopes: Iterable[str], *, by: str = OPERATOR
+    tenant: Tenant, name: str, scopes: Iterable[str], *, days: int | None = None, by: str = OPERATOR
 ) -> tuple[ApiToken, str]:
-    """The token, and its secret, which is not stored."""
+    """The token, and its secret, which is not stored. Without `days` it lasts until it is revoked."""
+    if days is not None and not 1 <= days <= MOST_TOKEN_DAYS:
+        raise BadValue(f"A token can last from 1 to {MOST_TOKEN_DAYS:,} days.")
     granted = sorted(set(scopes))
     for scope in granted:
         if scope not in Scope.values:
@@ -122,6 +128,7 @@ def issue_token(
         "name": label(name, "The name"),
         "digest": token_digest(secret),
         "scopes": granted,
+        "expires": days and write_time(timezone.now() + timedelta(days=days)),
     }
     record(tenant.id, kinds.TOKEN_ISSUED, body, by)
     return ApiToken.objects.get(id=token_id), secret

@@ -1,15 +1,17 @@
-"""What every API route shares: bearer tokens, scopes, the codec, paging and the form of errors."""
+"""What every API route shares: bearer tokens, scopes, rates, repeats, the codec, paging and the form of errors."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
+from http import HTTPStatus
 from typing import IO, Any, ClassVar, TypeVar
 from uuid import UUID
 
+from django.conf import settings
 from django.db.models import Model, Q, QuerySet
-from django.http import Http404, HttpRequest, JsonResponse
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from pydantic import BaseModel, TypeAdapter
 from rest_framework import exceptions
-from rest_framework.authentication import BaseAuthentication
 from rest_framework.negotiation import BaseContentNegotiation
 from rest_framework.parsers import BaseParser
 from rest_framework.renderers import BaseRenderer
@@ -17,8 +19,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from accounts import idempotency
 from accounts.actions import token_digest
 from accounts.models import ApiToken, Scope
+from accounts.rates import RatePerMinute, TooFast
 from stateward import _limits as limits
 from stateward._codec import Json, dumps, loads, printable
 from stateward._errors import BadValue, RuleViolation
@@ -27,8 +31,12 @@ from stateward._schemas import to_typed
 Shape = TypeVar("Shape", bound=BaseModel)
 Row = TypeVar("Row", bound=Model)
 
+CALLS = RatePerMinute(settings.STATEWARD_API_RATE, "calls with one token")
+
 # Any other refusal is a conflict with the session's state.
 _STATUS_OF = {
+    "not_found": 404,
+    "erased": 410,
     "too_large": 413,
     "stale_version": 412,
     "too_many_messages": 429,
@@ -36,6 +44,7 @@ _STATUS_OF = {
     **dict.fromkeys(["bad_signature", "bad_key", "reason_needed"], 422),
     **dict.fromkeys(["scope", "role", "own_request", "actor"], 403),
 }
+_SECONDS_UNTIL_A_RETRY = {"in_progress": 1, "too_many_messages": 30}
 
 
 def status_of(violation: RuleViolation) -> int:
@@ -44,7 +53,8 @@ def status_of(violation: RuleViolation) -> int:
 
 def problem(status: int, code: str, detail: str) -> JsonResponse:
     """An error as RFC 9457 describes it."""
-    body = {"status": status, "code": code, "detail": printable(detail)}
+    about = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status}
+    body = about | {"code": code, "detail": printable(detail)}
     return JsonResponse(body, status=status, content_type="application/problem+json")
 
 
@@ -94,42 +104,70 @@ def bearer_secret(request: HttpRequest | Request) -> str:
     return secret.strip()
 
 
-class _BearerToken(BaseAuthentication):
-    def authenticate(self, request: Request) -> tuple[None, ApiToken]:
-        tokens = ApiToken.objects.select_related("tenant")
-        if token := tokens.filter(digest=token_digest(bearer_secret(request)), revoked_at=None).first():
-            return None, token
-        raise exceptions.AuthenticationFailed(
-            "The token is unknown or revoked. `stateward-server token` makes one."
-        )
-
-    def authenticate_header(self, request: Request) -> str:
-        return "Bearer"
+def calling_token(request: HttpRequest | Request) -> ApiToken:
+    """Counts the call against the token's rate."""
+    tokens = ApiToken.objects.select_related("tenant")
+    token = tokens.filter(digest=token_digest(bearer_secret(request)), revoked_at=None).first()
+    if token is None or token.has_expired:
+        fault = f"expired on {token.expires_at:%Y-%m-%d}" if token else "is unknown or revoked"
+        raise exceptions.AuthenticationFailed(f"The token {fault}. `stateward-server token` makes one.")
+    CALLS.count(str(token.id))
+    return token
 
 
 class ApiView(APIView):
-    """A route for API tokens. GET needs the scope `read`, and anything else needs `write_scope`."""
+    """A route for API tokens. GET needs `read_scope`, and anything else needs `write_scope`.
 
-    authentication_classes = (_BearerToken,)
+    A write that has an Idempotency-Key runs in one transaction, so it must not wait for a worker.
+    """
+
+    authentication_classes = ()
     permission_classes = ()
     parser_classes = (_CodecParser,)
     renderer_classes = (_CodecRenderer,)
     content_negotiation_class: Any = _AlwaysJson
     metadata_class = None
+    http_method_names = ["get", "head", "post", "put", "patch", "delete"]
+    read_scope: ClassVar[Scope] = Scope.READ
     write_scope: ClassVar[Scope] = Scope.WRITE
     token: ApiToken
 
-    def check_permissions(self, request: Request) -> None:
-        self.token = request.auth  # type: ignore[assignment]
-        require_scope(self.token, Scope.READ if request.method in ("GET", "HEAD") else self.write_scope)
+    def initial(self, request: Request, *args: Any, **route: Any) -> None:
+        super().initial(request, *args, **route)
+        self.token, method = calling_token(request), str(request.method).lower()
+        if request.method not in self.allowed_methods:
+            raise exceptions.MethodNotAllowed(str(request.method))
+        reading, handler = method in ("get", "head"), getattr(self, method)
+        require_scope(self.token, self.read_scope if reading else self.write_scope)
+        operation = getattr(handler, "operation", None)
+        if not reading and not (operation and operation.own_key) and idempotency.key_of(request):
+            setattr(self, method, partial(self._once, handler))
+
+    def _once(self, handler: Callable[..., HttpResponse], request: Request, **route: Any) -> HttpResponse:
+        def write() -> HttpResponse:
+            # Answered inside the transaction, so that what a route commits before it refuses is kept.
+            try:
+                return handler(request, **route)
+            except RuleViolation as violation:
+                return error_response(violation)
+
+        caller = idempotency.Caller(str(self.token.id), str(self.token.tenant_id))
+        return idempotency.once(request, request.data, caller, write)
 
     def handle_exception(self, exc: Exception) -> Any:
         return error_response(exc)
 
+    def finalize_response(self, request: Request, response: Any, *args: Any, **route: Any) -> Response:
+        response.setdefault("Cache-Control", "no-store")
+        return super().finalize_response(request, response, *args, **route)
+
 
 def error_response(error: Exception) -> JsonResponse:
+    if isinstance(error, TooFast):
+        return _to_retry(problem(429, "too_fast", error.reason), error.retry_after)
     if isinstance(error, RuleViolation):
-        return problem(status_of(error), error.code, error.reason)
+        refusal = problem(status_of(error), error.code, error.reason)
+        return _to_retry(refusal, _SECONDS_UNTIL_A_RETRY.get(error.code))
     if isinstance(error, Http404):
         return problem(404, "not_found", "There is nothing here that this token can see.")
     if not isinstance(error, exceptions.APIException):
@@ -137,6 +175,12 @@ def error_response(error: Exception) -> JsonResponse:
     response = problem(error.status_code, error.default_code, str(error.detail))
     if error.status_code == 401:
         response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def _to_retry(response: JsonResponse, seconds: int | None) -> JsonResponse:
+    if seconds:
+        response["Retry-After"] = str(seconds)
     return response
 
 

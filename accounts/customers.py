@@ -18,7 +18,7 @@ class Customer(NamedTuple):
     id: str
     session: str
     issuer: str
-    """The API token that asked for this one. Revoking that ends this too."""
+    """The API token that asked for this one. This one ends no later, whether that expires or is revoked."""
     expires: int
 
     @property
@@ -42,6 +42,7 @@ class Customer(NamedTuple):
 def new_customer(issuer: ApiToken, session: object, seconds: int = USUAL_SECONDS) -> Customer:
     """The caller has checked that the session is the issuer's tenant's."""
     expires = timezone.now() + timedelta(seconds=seconds)
+    expires = min(expires, issuer.expires_at or expires)
     return Customer(str(uuid4()), str(session), str(issuer.id), int(expires.timestamp()))
 
 

@@ -1,10 +1,11 @@
-"""Projections of each tenant's own stream. Change them through `accounts.actions`, never directly."""
+"""Projections of each tenant's own stream, changed only through `accounts.actions`, and the API's short memory."""
 
 from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
+from django.utils import timezone
 
-from ledger.models import Tenant
+from ledger.models import Stream, Tenant
 from stateward._record.passkeys import PASSKEY_PREFIX
 
 
@@ -22,6 +23,10 @@ class Scope(models.TextChoices):
     WRITE = "write", "start sessions and send input"
     SETTLE = "settle", "settle unknown outcomes and retry escalated sessions"
     VOUCH = "vouch", "write Facts"
+    ASK = "ask", "ask for approval, claim it and report the outcome"
+    ACT = "act", "take the turns of outside agents"
+    MANAGE = "manage", "register workflows"
+    AUDIT = "audit", "read exports, checkpoints and proofs"
 
 
 class Member(models.Model):
@@ -79,8 +84,9 @@ class ApiToken(models.Model):
     tenant = models.ForeignKey(Tenant, models.PROTECT)
     name = models.CharField(max_length=200)
     digest = models.CharField(max_length=64, unique=True)
-    scopes = ArrayField(models.CharField(max_length=20, choices=Scope))
+    scopes = ArrayField(models.CharField(max_length=20))
     issued_at = models.DateTimeField()
+    expires_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
@@ -89,3 +95,31 @@ class ApiToken(models.Model):
     @property
     def actor(self) -> str:
         return f"token:{self.id}"
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= timezone.now()
+
+
+class StoredReply(models.Model):
+    """The encrypted answer to a write that had an idempotency key. Erasure empties it."""
+
+    name = models.CharField(max_length=64, primary_key=True)
+    stream = models.ForeignKey(Stream, models.CASCADE)
+    fingerprint = models.CharField(max_length=64)
+    sealed = models.BinaryField()
+    expires_at = models.DateTimeField(db_index=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class RateWindow(models.Model):
+    """One minute's count. The table is unlogged, so counting never waits for the disk."""
+
+    key = models.TextField(primary_key=True)
+    opened = models.FloatField()
+    taken = models.BigIntegerField()
+
+    def __str__(self) -> str:
+        return self.key

@@ -11,10 +11,13 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 @dataclass(frozen=True)
 class Operation:
-    """A decorator for the `get` or `post` of an ApiView."""
+    """A decorator for the `get` or `post` of an ApiView, or for a function view.
+
+    The docstring of what it decorates becomes the description.
+    """
 
     summary: str
-    reply: type[BaseModel]
+    reply: type[BaseModel] | None
     request: type[BaseModel] | None = None
     statuses: tuple[int, ...] = (200,)
     query: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
@@ -23,6 +26,11 @@ class Operation:
     """The reply is a page of `reply`s, and the route takes `after` and `limit`."""
     versioned: bool = False
     """The route honours If-Match."""
+    own_key: bool = False
+    """The route keeps its Idempotency-Key in the ledger, for ever, so no reply is stored for it."""
+    media_type: str = "application/json"
+    for_customers: bool = False
+    """The route takes a customer's token."""
 
     def __call__(self, method: Method) -> Method:
         method.operation = self  # type: ignore[attr-defined]

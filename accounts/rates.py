@@ -1,12 +1,26 @@
-"""Limits how often something may happen. Each web process counts by itself."""
+"""Limits how often something may happen, counted in PostgreSQL so that all web processes share the count."""
 
-from collections import OrderedDict, deque
 from math import ceil
 from threading import Lock
-from time import monotonic
+from time import time
+from typing import NamedTuple
+
+from django.db import connection
+
+from accounts.models import RateWindow
 
 _WINDOW_SECONDS = 60
 _MOST_KEYS = 10_000
+_SHARES = 200
+
+# A window opens with its first call. `abs` lets one close although a clock was set back.
+_TAKE = """
+INSERT INTO accounts_ratewindow AS seen (key, opened, taken) VALUES (%(key)s, %(now)s, %(share)s)
+ON CONFLICT (key) DO UPDATE SET
+    taken = %(share)s + CASE WHEN abs(%(now)s - seen.opened) < %(window)s THEN seen.taken ELSE 0 END,
+    opened = CASE WHEN abs(%(now)s - seen.opened) < %(window)s THEN seen.opened ELSE %(now)s END
+RETURNING opened, taken
+"""
 
 
 class TooFast(Exception):
@@ -15,20 +29,56 @@ class TooFast(Exception):
         self.reason, self.retry_after = reason, retry_after
 
 
+class _Share(NamedTuple):
+    """The calls that this process may still allow in one window without asking the database."""
+
+    opened: float
+    left: int
+    last: bool
+
+
 class RatePerMinute:
+    """A process takes a large allowance in shares of 0.5%, so most calls, and a flood's refusals, cost no query."""
+
     def __init__(self, most: int, what: str) -> None:
         self.most, self._what = most, what
-        self._times: OrderedDict[str, deque[float]] = OrderedDict()
+        self._shares: dict[str, _Share] = {}
         self._lock = Lock()
 
     def count(self, key: str) -> None:
-        """Raises TooFast, and then counts nothing, so that waiting as told is always enough."""
+        """Raises TooFast. Refusals do not lengthen the wait, so waiting as told is always enough."""
+        now = time()
+        while not self._spend(key, now):
+            taken = self._take(key, now)
+            with self._lock:
+                if len(self._shares) >= _MOST_KEYS:
+                    self._shares.clear()
+                held = self._shares.get(key)
+                if held and held.opened == taken.opened:  # another thread took one too
+                    taken = _Share(held.opened, held.left + taken.left, held.last or taken.last)
+                self._shares[key] = taken
+
+    def _spend(self, key: str, now: float) -> bool:
         with self._lock:
-            now = monotonic()
-            times = self._times.setdefault(key, deque(maxlen=self.most))
-            self._times.move_to_end(key)
-            if len(self._times) > _MOST_KEYS:
-                self._times.popitem(last=False)
-            if len(times) == self.most and (wait := times[0] + _WINDOW_SECONDS - now) > 0:
-                raise TooFast(f"The limit is {self.most} {self._what} a minute.", ceil(wait))
-            times.append(now)
+            share = self._shares.get(key)
+            if share is None or abs(now - share.opened) >= _WINDOW_SECONDS:
+                return False
+            if share.left:
+                self._shares[key] = share._replace(left=share.left - 1)
+            elif share.last:
+                wait = ceil(share.opened + _WINDOW_SECONDS - now)
+                raise TooFast(f"The limit is {self.most:,} {self._what} a minute.", wait)
+            return bool(share.left)
+
+    def _take(self, key: str, now: float) -> _Share:
+        share = max(self.most // _SHARES, 1)
+        with connection.cursor() as cursor:
+            cursor.execute(
+                _TAKE, {"key": f"{self._what} {key}", "now": now, "share": share, "window": _WINDOW_SECONDS}
+            )
+            opened, taken = cursor.fetchone()
+        return _Share(opened, max(share - max(taken - self.most, 0), 0), taken >= self.most)
+
+
+def forget_closed_windows() -> None:
+    RateWindow.objects.filter(opened__lt=time() - 2 * _WINDOW_SECONDS).delete()

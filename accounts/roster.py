@@ -79,6 +79,7 @@ def _project(event: Event) -> None:
                 digest=body["digest"],
                 scopes=body["scopes"],
                 issued_at=header.at,
+                expires_at=body.get("expires"),
             )
         case kinds.TOKEN_REVOKED:
             ApiToken.objects.filter(id=body["token"]).update(revoked_at=header.at)

@@ -1,14 +1,34 @@
 """The API's routes for gates. A token can read them; only a person's key can sign one."""
 
+from datetime import datetime
+from typing import Any
 from uuid import UUID
 
 from django.shortcuts import get_object_or_404
+from pydantic import BaseModel, Field
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from accounts import api
+from accounts.operations import Operation
 from approvals.models import Gate, GateStatus
 from stateward._codec import JsonObject, write_time
+
+_FILTERS = {
+    "status": {"enum": [*GateStatus.values, "all"], "default": "open"},
+    "session": {"type": "string", "format": "uuid"},
+}
+
+
+class GateReply(BaseModel, title="Gate"):
+    id: UUID
+    session: UUID
+    status: GateStatus
+    opened_at: datetime
+    closed_at: datetime | None
+    closed_by: str | None
+    digest: str = Field(description="Of the statement.")
+    statement: dict[str, Any] = Field(description="What is signed: `calls`, `evidence`, `policy`, `expires`.")
 
 
 def _describe(gate: Gate) -> JsonObject:
@@ -25,7 +45,9 @@ def _describe(gate: Gate) -> JsonObject:
 
 
 class GateList(api.ApiView):
+    @Operation("List gates", GateReply, paged=True, query=_FILTERS)
     def get(self, request: Request) -> Response:
+        """Oldest first. No token can sign one."""
         query = request.query_params
         rows = everything = Gate.objects.filter(tenant=self.token.tenant)
         status = api.query_choice(query, "status", [*GateStatus.values, "all"]) or GateStatus.OPEN
@@ -38,5 +60,6 @@ class GateList(api.ApiView):
 
 
 class GateDetail(api.ApiView):
+    @Operation("Read a gate", GateReply)
     def get(self, request: Request, gate_id: UUID) -> Response:
         return Response(_describe(get_object_or_404(Gate, id=gate_id, tenant=self.token.tenant)))

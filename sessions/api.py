@@ -4,49 +4,27 @@ from typing import Any
 from uuid import UUID
 
 from django.shortcuts import get_object_or_404
-from pydantic import BaseModel, Field
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from accounts import api, customers
+from accounts.idempotency import REPLAYED, key_of
 from accounts.models import Scope
+from accounts.operations import Operation
 from ledger.reading import read_events
 from sessions import actions
+from sessions import api_shapes as shapes
 from sessions.chat.page import chat_path
 from sessions.models import Session
 from sessions.projections import reason_for_waiting
 from sessions.registry import latest_workflow, load_manifest
 from sessions.states import load_state
 from stateward._codec import JsonObject, loads_stored, write_time
-from stateward._engine import commands
 from stateward._engine.decide.calls import unknown_outcomes
 from stateward._engine.state import SessionState, Status
 from stateward._errors import BadValue
 
-
-class InputRequest(BaseModel):
-    inputs: dict[str, Any] = {}
-    facts: dict[str, Any] = {}
-
-
-class StartRequest(InputRequest):
-    workflow: str
-    subjects: list[str] = []
-    reference: str = ""
-
-
-class RetryRequest(BaseModel):
-    reason: str = ""
-
-
-class SettleRequest(RetryRequest):
-    key: str
-    outcome: commands.Outcome
-    result: Any = None
-
-
-class CustomerTokenRequest(BaseModel):
-    seconds: int = Field(default=customers.USUAL_SECONDS, ge=1, le=customers.LONGEST_SECONDS, strict=True)
+_STATUSES = [status.value for status in Status]
 
 
 def describe_state(state: SessionState) -> JsonObject:
@@ -85,24 +63,33 @@ def _state_response(state: SessionState, status: int = 200) -> Response:
     return Response(describe_state(state), status, headers={"ETag": f'"{state.seq}"'})
 
 
+def _outcome_response(outcome: actions.Outcome, status: int = 200) -> Response:
+    response = _state_response(outcome.state, 200 if outcome.repeated else status)
+    if outcome.repeated:
+        response[REPLAYED] = "true"
+    return response
+
+
 class _SessionView(api.ApiView):
     def session(self, session_id: UUID) -> Session:
         return get_object_or_404(
             Session.objects.select_related("stream"), pk=session_id, tenant=self.token.tenant
         )
 
-    def values(self, asked: InputRequest) -> dict[str, Any]:
+    def values(self, asked: shapes.InputRequest) -> dict[str, Any]:
         if asked.facts:
             api.require_scope(self.token, Scope.VOUCH)
-        key = self.request.headers.get("Idempotency-Key")
+        key = key_of(self.request)
         return {"actor": self.token.actor, "inputs": asked.inputs, "facts": asked.facts, "key": key}
 
 
 class SessionList(_SessionView):
+    @Operation("List sessions", shapes.SessionSummary, paged=True, query={"status": {"enum": _STATUSES}})
     def get(self, request: Request) -> Response:
+        """Oldest first."""
         query = request.query_params
         rows = everything = Session.objects.filter(tenant=self.token.tenant)
-        if status := api.query_choice(query, "status", [status.value for status in Status]):
+        if status := api.query_choice(query, "status", _STATUSES):
             rows = rows.filter(status=status)
         found, following = api.page_of(rows, everything, "started_at", query)
         fields = ("workflow", "reference", "status", "reason", "late_results")
@@ -116,21 +103,28 @@ class SessionList(_SessionView):
         ]
         return api.page_response(items, following)
 
+    @Operation("Start a session", shapes.Session, shapes.StartRequest, statuses=(201, 200), own_key=True)
     def post(self, request: Request) -> Response:
-        asked = api.read_shape(StartRequest, request.data)
-        state, repeated = actions.start_session(
+        """It runs in the background. A repeat under the same key gives 200, with the session as it is now."""
+        asked = api.read_shape(shapes.StartRequest, request.data)
+        outcome = actions.start_session(
             self.token.tenant_id,
             latest_workflow(asked.workflow),
             subjects=asked.subjects,
             reference=asked.reference,
             **self.values(asked),
         )
-        response = _state_response(state, 200 if repeated else 201)
-        response["Location"] = f"/api/v1/sessions/{state.id}"
+        response = _outcome_response(outcome, 201)
+        response["Location"] = f"/api/v1/sessions/{outcome.state.id}"
         return response
 
 
 class SessionDetail(_SessionView):
+    @Operation(
+        "Read a session",
+        shapes.Session,
+        query={"at": {"type": "integer", "minimum": 1, "description": "As it was after this event."}},
+    )
     def get(self, request: Request, session_id: UUID) -> Response:
         session = self.session(session_id)
         latest = session.stream.seq
@@ -139,6 +133,12 @@ class SessionDetail(_SessionView):
 
 
 class SessionEvents(_SessionView):
+    @Operation(
+        "List a session's events",
+        shapes.Event,
+        paged=True,
+        query={"after": {"type": "integer", "minimum": 0, "description": "An event's `seq`."}},
+    )
     def get(self, request: Request, session_id: UUID) -> Response:
         latest = self.session(session_id).stream.seq
         after = api.query_number(request.query_params, "after", 0)
@@ -151,12 +151,12 @@ class SessionEvents(_SessionView):
 
 
 class SessionInputs(_SessionView):
+    @Operation("Send input", shapes.Session, shapes.InputRequest, versioned=True, own_key=True)
     def post(self, request: Request, session_id: UUID) -> Response:
+        """A repeat under the same key gives the session as it is now."""
         session = self.session(session_id)
-        values = self.values(api.read_shape(InputRequest, request.data))
-        return _state_response(
-            actions.send_input(session, expected_version=_if_match(request), **values).state
-        )
+        values = self.values(api.read_shape(shapes.InputRequest, request.data))
+        return _outcome_response(actions.send_input(session, expected_version=_if_match(request), **values))
 
 
 def _if_match(request: Request) -> int | None:
@@ -170,16 +170,23 @@ def _if_match(request: Request) -> int | None:
 class SessionSettle(_SessionView):
     write_scope = Scope.SETTLE
 
+    @Operation("Settle an unknown outcome", shapes.Session, shapes.SettleRequest)
     def post(self, request: Request, session_id: UUID) -> Response:
-        session, asked = self.session(session_id), api.read_shape(SettleRequest, request.data)
+        """Say what became of an effect. If its result becomes a Fact, the token also needs `vouch`."""
+        session, asked = self.session(session_id), api.read_shape(shapes.SettleRequest, request.data)
         if asked.outcome == "happened" and actions.writes_a_fact(session, asked.key):
             api.require_scope(self.token, Scope.VOUCH)
         return _state_response(actions.settle_effect(session, actor=self.token.actor, **dict(asked)))
 
 
 class SessionCustomerToken(_SessionView):
+    @Operation("Make a customer token", shapes.CustomerToken, shapes.CustomerTokenRequest, statuses=(201,))
     def post(self, request: Request, session_id: UUID) -> Response:
-        session, asked = self.session(session_id), api.read_shape(CustomerTokenRequest, request.data or {})
+        """It opens this session's chat and nothing else."""
+        session, asked = (
+            self.session(session_id),
+            api.read_shape(shapes.CustomerTokenRequest, request.data or {}),
+        )
         customer = customers.new_customer(self.token, session.pk, asked.seconds)
         minted = {
             "token": customer.token,
@@ -187,12 +194,13 @@ class SessionCustomerToken(_SessionView):
             "expires_at": write_time(customer.expires_at),
             "url": request.build_absolute_uri(chat_path(customer)),
         }
-        return Response(minted, 201, headers={"Cache-Control": "no-store"})
+        return Response(minted, 201)
 
 
 class SessionRetry(_SessionView):
     write_scope = Scope.SETTLE
 
+    @Operation("Let an escalated session go on", shapes.Session, shapes.RetryRequest)
     def post(self, request: Request, session_id: UUID) -> Response:
-        session, asked = self.session(session_id), api.read_shape(RetryRequest, request.data or {})
+        session, asked = self.session(session_id), api.read_shape(shapes.RetryRequest, request.data or {})
         return _state_response(actions.retry_session(session, actor=self.token.actor, reason=asked.reason))

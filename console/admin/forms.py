@@ -9,6 +9,7 @@ from django.contrib.auth.validators import UnicodeUsernameValidator
 from django.http import HttpRequest, QueryDict
 from django.views.decorators.http import require_http_methods
 
+from accounts.actions import MOST_TOKEN_DAYS, USUAL_TOKEN_DAYS
 from accounts.models import Scope
 
 form_page = require_http_methods(["GET", "HEAD", "POST"])
@@ -49,9 +50,17 @@ class TokenForm(forms.Form):
     scopes = forms.MultipleChoiceField(
         label="It may",
         choices=Scope.choices,
-        initial=[Scope.READ, Scope.WRITE],
+        initial=[Scope.READ, Scope.WRITE, Scope.ASK],
         widget=forms.CheckboxSelectMultiple,
         error_messages={"required": "Choose at least one."},
+    )
+    days = forms.IntegerField(
+        label="Days until it expires",
+        required=False,
+        initial=USUAL_TOKEN_DAYS,
+        min_value=1,
+        max_value=MOST_TOKEN_DAYS,
+        help_text="Empty means that it lasts until it is revoked.",
     )
 
 

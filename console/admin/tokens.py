@@ -24,12 +24,12 @@ def _tokens(admin: Member) -> QuerySet[ApiToken]:
 
 
 @transaction.atomic
-def _issue(admin: Member, name: str, scopes: list[str]) -> str:
+def _issue(admin: Member, name: str, scopes: list[str], days: int | None) -> str:
     lock_stream(str(admin.tenant_id))
     # So that a reload cannot leave a second token that nobody has copied.
-    taken = _tokens(admin).filter(name=name, revoked_at=None).exists()
+    taken = any(not token.has_expired for token in _tokens(admin).filter(name=name, revoked_at=None))
     require(not taken, "taken", "A token in use has that name. Choose another, or revoke it first.")
-    return issue_token(admin.tenant, name, scopes, by=admin.actor)[1]
+    return issue_token(admin.tenant, name, scopes, days=days, by=admin.actor)[1]
 
 
 @form_page

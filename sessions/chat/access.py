@@ -3,7 +3,7 @@
 from django.http import HttpRequest, JsonResponse
 from rest_framework.exceptions import APIException, AuthenticationFailed
 
-from accounts.api import bearer_secret, error_response, problem
+from accounts.api import bearer_secret, problem
 from accounts.customers import Customer, customer_with
 from accounts.rates import TooFast
 
@@ -16,9 +16,7 @@ def calling_customer(request: HttpRequest) -> Customer:
     raise AuthenticationFailed("This is not a customer token, or it has expired.")
 
 
-def refusal_response(error: Exception) -> JsonResponse:
-    if not isinstance(error, TooFast):
-        return error_response(error)
-    response = problem(429, "too_fast", error.reason)
-    response["Retry-After"] = str(error.retry_after)
+def only(method: str) -> JsonResponse:
+    response = problem(405, "method_not_allowed", f"This route takes only {method}.")
+    response["Allow"] = method
     return response

@@ -1,26 +1,27 @@
 """What a customer can do: speak, and answer a request for confirmation."""
 
 from collections.abc import Callable
-from functools import wraps
-from typing import Any
+from functools import partial, wraps
+from typing import Any, Literal
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 from pydantic import BaseModel, StrictBool
-from rest_framework.exceptions import MethodNotAllowed
 
-from accounts.api import read_json, read_shape
+from accounts.api import error_response, read_json, read_shape
 from accounts.customers import Customer
+from accounts.idempotency import Caller, key_of, once
+from accounts.operations import Operation
 from accounts.rates import RatePerMinute, TooFast
 from ledger.vault import keyed_digest
 from sessions.actions import confirm_gate, send_input
-from sessions.chat.access import REFUSALS, calling_customer, refusal_response
+from sessions.chat.access import REFUSALS, calling_customer, only
 from sessions.chat.disclosure import coarse_status
 from sessions.models import Session
 from stateward import _limits as limits
-from stateward._codec import label, text_within
+from stateward._codec import Json, text_within
 from stateward._engine.state import SessionState
 from stateward._errors import BadValue, RuleViolation
 from stateward._manifest import MESSAGE_SLOT
@@ -48,24 +49,39 @@ class AnswerRequest(BaseModel):
     agreed: StrictBool
 
 
-def _customer_post(read_request: Callable[..., Action]) -> Callable[..., HttpResponse]:
+class ChatStatus(BaseModel):
+    status: Literal["working", "your_turn", "being_reviewed", "with_a_person", "ended"]
+
+
+def _customer_post(operation: Operation) -> Callable[[Callable[..., Action]], Callable[..., HttpResponse]]:
     """A fault in the request is explained in full. A refusal of the action that it asks for is not."""
 
-    @csrf_exempt
-    @never_cache
-    @wraps(read_request)
-    def view(request: HttpRequest, **route: Any) -> HttpResponse:
-        try:
-            customer = calling_customer(request)
+    def decorate(read_request: Callable[..., Action]) -> Callable[..., HttpResponse]:
+        @operation
+        @csrf_exempt
+        @never_cache
+        @wraps(read_request)
+        def view(request: HttpRequest, **route: Any) -> HttpResponse:
             if request.method != "POST":
-                raise MethodNotAllowed(str(request.method))
-            POSTS.count(customer.session)
-            state = _discreetly(read_request(request, customer, **route), customer)
-        except (*REFUSALS, RuleViolation) as error:
-            return refusal_response(error)
-        return JsonResponse({"status": coarse_status(state)})
+                return only("POST")
+            try:
+                customer = calling_customer(request)
+                POSTS.count(customer.session)
+                content = read_json(request)
+                write = partial(_answer, read_request(request, content, customer, **route), customer)
+                if operation.own_key:
+                    return write()
+                return once(request, content, Caller(customer.session, customer.session), write)
+            except (*REFUSALS, RuleViolation) as error:
+                return error_response(error)
 
-    return view
+        return view
+
+    return decorate
+
+
+def _answer(action: Action, customer: Customer) -> HttpResponse:
+    return JsonResponse({"status": coarse_status(_discreetly(action, customer))})
 
 
 def _discreetly(action: Action, customer: Customer) -> SessionState:
@@ -78,19 +94,19 @@ def _discreetly(action: Action, customer: Customer) -> SessionState:
         raise RuleViolation(*_TOLD.get(violation.code, _OTHERWISE)) from None
 
 
-@_customer_post
-def messages(request: HttpRequest, customer: Customer) -> Action:
-    text = read_shape(MessageRequest, read_json(request)).text
+@_customer_post(Operation("Say something", ChatStatus, MessageRequest, own_key=True, for_customers=True))
+def messages(request: HttpRequest, content: Json, customer: Customer) -> Action:
+    text = read_shape(MessageRequest, content).text
     if not text_within(text, limits.MESSAGE_CHARACTERS, "The message").strip():
         raise BadValue("The message is empty.")
-    key = label(request.headers.get("Idempotency-Key", ""), "The idempotency key")
+    key = key_of(request)
     # Keyed, so that a customer cannot use up a key that the backend is about to send.
     own_key = f"customer:{keyed_digest(key.encode())}" if key else None
     inputs = {MESSAGE_SLOT: text}
     return lambda session: send_input(session, actor=customer.actor, inputs=inputs, key=own_key).state
 
 
-@_customer_post
-def confirmation(request: HttpRequest, customer: Customer, gate_id: UUID) -> Action:
-    agreed = read_shape(AnswerRequest, read_json(request)).agreed
+@_customer_post(Operation("Confirm or decline", ChatStatus, AnswerRequest, for_customers=True))
+def confirmation(request: HttpRequest, content: Json, customer: Customer, gate_id: UUID) -> Action:
+    agreed = read_shape(AnswerRequest, content).agreed
     return lambda session: confirm_gate(session, str(gate_id), customer=customer.actor, agreed=agreed)

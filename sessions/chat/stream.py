@@ -12,12 +12,13 @@ from channels.layers import get_channel_layer
 from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
 from django.utils import timezone
 from django.views.decorators.csrf import csrf_exempt
-from rest_framework.exceptions import MethodNotAllowed
 
+from accounts.api import error_response
 from accounts.customers import Customer
+from accounts.operations import Operation
 from accounts.rates import RatePerMinute, TooFast
 from ledger.live import EVERYONE, ensure_bridge, stream_group
-from sessions.chat.access import REFUSALS, calling_customer, refusal_response
+from sessions.chat.access import REFUSALS, calling_customer, only
 from sessions.chat.feed import Feed
 from stateward._errors import BadValue
 
@@ -29,12 +30,16 @@ _open: Counter[str] = Counter()
 _stopping = Event()
 
 
+@Operation("Follow the chat", None, media_type="text/event-stream", for_customers=True)
 @csrf_exempt
 async def events(request: HttpRequest) -> HttpResponseBase:
+    """Server-sent events, from the start or from the header `Last-Event-ID`."""
+    if request.method != "GET":
+        return only("GET")
     try:
         customer, feed = await database_sync_to_async(_admit)(request)
     except (*REFUSALS, BadValue) as error:
-        return refusal_response(error)
+        return error_response(error)
     # The second header stops nginx from holding the stream back.
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
     return StreamingHttpResponse(_flow(customer, feed), content_type="text/event-stream", headers=headers)
@@ -50,8 +55,6 @@ async def end_streams() -> None:
 
 def _admit(request: HttpRequest) -> tuple[Customer, Feed]:
     customer = calling_customer(request)
-    if request.method != "GET":
-        raise MethodNotAllowed(str(request.method))
     OPENINGS.count(customer.session)
     if _open[customer.session] >= MOST_OPEN:
         raise TooFast(f"A conversation may be open in {MOST_OPEN} places at most.", KEEP_ALIVE_SECONDS)

@@ -23,7 +23,7 @@ def test_only_the_demo_lets_a_visitor_start_a_chat(database, monkeypatch, left_o
 
 def test_a_visitor_starts_only_the_chats_on_offer_and_only_so_many(database, monkeypatch):
     monkeypatch.setenv("STATEWARD_DEMO_PROCESS", str(os.getppid()))
-    monkeypatch.setattr("accounts.rates.monotonic", lambda: 0)
+    monkeypatch.setattr("accounts.rates.time", lambda: 0)
     monkeypatch.setattr(STARTS, "most", 1)
     answers = [stranger().post("/demo/", {"workflow": name}) for name in ("closure", "support", "support")]
     assert [answer.status_code for answer in answers] == [400, 302, 429]

@@ -1,12 +1,27 @@
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError
 
-from accounts.actions import issue_token, revoke_token
+from accounts.actions import USUAL_TOKEN_DAYS, issue_token, revoke_token
 from accounts.models import ApiToken, Scope
 from accounts.setup import add_tenant_option, chosen_tenant
 from stateward import RuleViolation
+
+
+def _days(text: str) -> int | None:
+    if text.lower() == "never":
+        return None
+    try:
+        return int(text.lower().removesuffix("d"))
+    except ValueError:
+        raise ArgumentTypeError("give a number of days, or `never`") from None
+
+
+def _life(token: ApiToken) -> str:
+    if token.expires_at is None:
+        return "never expires"
+    return f"{'expired' if token.has_expired else 'expires'} {token.expires_at:%Y-%m-%d}"
 
 
 class Command(BaseCommand):
@@ -15,7 +30,16 @@ class Command(BaseCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         scopes = "; ".join(f"{scope}: {scope.label}" for scope in Scope)
         parser.add_argument("--name", default="API token", help="what the timeline calls its holder")
-        parser.add_argument("--scopes", default="read,write,settle", help=f"{scopes} (default: %(default)s)")
+        parser.add_argument(
+            "--scopes", default="read,write,settle,ask", help=f"{scopes} (default: %(default)s)"
+        )
+        parser.add_argument(
+            "--expires",
+            metavar="DAYS",
+            type=_days,
+            default=USUAL_TOKEN_DAYS,
+            help="how many days it lasts, or `never` (default: %(default)s)",
+        )
         parser.add_argument("--list", action="store_true", help="list the tokens in use instead")
         parser.add_argument("--revoke", metavar="ID", help="revoke a token instead, by its id from --list")
         add_tenant_option(parser)
@@ -25,9 +49,8 @@ class Command(BaseCommand):
         in_use = {str(token.id): token for token in ApiToken.objects.filter(tenant=tenant, revoked_at=None)}
         if options["list"]:
             for token in sorted(in_use.values(), key=lambda token: token.issued_at):
-                self.stdout.write(
-                    f"{token.id}  {token.issued_at:%Y-%m-%d}  {','.join(token.scopes)}  {token.name}"
-                )
+                made, granted = f"{token.issued_at:%Y-%m-%d}", ",".join(token.scopes)
+                self.stdout.write(f"{token.id}  {made}  {_life(token):18}  {granted}  {token.name}")
         elif options["revoke"]:
             if options["revoke"] not in in_use:
                 raise CommandError("No token in use has that id. See --list.", returncode=2)
@@ -35,6 +58,6 @@ class Command(BaseCommand):
         else:
             scopes = [scope.strip().lower() for scope in options["scopes"].split(",")]
             try:
-                self.stdout.write(issue_token(tenant, options["name"], scopes)[1])
+                self.stdout.write(issue_token(tenant, options["name"], scopes, days=options["expires"])[1])
             except RuleViolation as violation:
                 raise CommandError(violation.reason, returncode=2) from None

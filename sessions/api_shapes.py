@@ -1,0 +1,108 @@
+"""What the API's routes for sessions take and give."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel, Field
+
+from accounts import customers
+from stateward._engine import commands
+from stateward._engine.state import Status
+
+
+class InputRequest(BaseModel):
+    inputs: dict[str, Any] = Field({}, description="By slot. The input `message` is the customer speaking.")
+    facts: dict[str, Any] = Field({}, description="By slot. Needs the scope `vouch`.")
+
+
+class StartRequest(InputRequest):
+    workflow: str = Field(description="Its name.", examples=["refund"])
+    subjects: list[str] = Field([], description="Whose personal data the session holds, for erasure.")
+    reference: str = Field("", description="Your own name for it, such as an order number.")
+
+
+class RetryRequest(BaseModel):
+    reason: str = Field("", description="For the record.")
+
+
+class SettleRequest(RetryRequest):
+    key: str = Field(description="From the session's `unknown_outcomes`.")
+    outcome: commands.Outcome
+    result: Any = Field(None, description="With `happened`: what the tool would have returned.")
+
+
+class CustomerTokenRequest(BaseModel):
+    seconds: int = Field(
+        customers.USUAL_SECONDS, ge=1, le=customers.LONGEST_SECONDS, strict=True, description="Its life."
+    )
+
+
+class SlotValue(BaseModel):
+    kind: str = Field(description="Who may write it: `input`, `proposal`, `fact`, `decision` and so on.")
+    value: Any
+    status: str
+    source: str = Field(description="Who or what wrote it.")
+    at: datetime
+    seq: int = Field(description="The event that wrote it.")
+
+
+class Routing(BaseModel):
+    active: str
+    visited: list[str]
+    handoffs: list[Any]
+    put_aside: list[str]
+
+
+class Spent(BaseModel):
+    steps: int
+    turns: int
+    tokens: int
+    money: Decimal
+
+
+class UnknownOutcome(BaseModel):
+    key: str
+    tool: str
+    args: dict[str, Any]
+
+
+class _AboutSession(BaseModel):
+    id: UUID
+    workflow: str
+    status: Status
+    reason: str = Field(description="Why it waits or is escalated, in words.")
+
+
+class Session(_AboutSession):
+    manifest: str = Field(description="The digest of the workflow's version.")
+    version: int = Field(description="Its number of events, which is also its ETag.")
+    hash: str = Field(description="Of its last event.")
+    nodes: list[str] = Field(description="Where each branch is.")
+    routing: Routing
+    state: dict[str, SlotValue] = Field(description="By slot.")
+    spent: Spent
+    gates: list[UUID] = Field(description="Those that wait.")
+    unknown_outcomes: list[UnknownOutcome] = Field(description="Effects that someone must settle.")
+
+
+class SessionSummary(_AboutSession):
+    reference: str
+    late_results: int = Field(description="Results that came after their worker had lost its lease.")
+    started_at: datetime
+
+
+class Event(BaseModel):
+    hash: str
+    header: dict[str, Any] = Field(
+        description="Kept for ever: `seq`, `kind`, `actor`, `at`, `prev` and more."
+    )
+    body: dict[str, Any] | None
+
+
+class CustomerToken(BaseModel):
+    token: str
+    actor: str = Field(description="What the record calls this customer.")
+    expires_at: datetime
+    url: str = Field(description="The chat page, with the token.")

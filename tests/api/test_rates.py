@@ -1,0 +1,61 @@
+from concurrent.futures import ThreadPoolExecutor
+from time import time
+from uuid import uuid4
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from accounts import api
+from accounts.models import RateWindow
+from accounts.rates import RatePerMinute, TooFast, forget_closed_windows
+
+
+def allowed(rate, key, tries):
+    passed = 0
+    for _ in range(tries):
+        try:
+            rate.count(key)
+            passed += 1
+        except TooFast:
+            pass
+    connection.close()
+    return passed
+
+
+def test_a_token_past_its_rate_is_told_how_long_to_wait(cast, monkeypatch):
+    now = time()
+    monkeypatch.setattr("accounts.rates.time", lambda: now)
+    monkeypatch.setattr(api.CALLS, "most", 3)
+    assert [cast.api.get("sessions").status_code for _ in range(3)] == [200] * 3
+    now += 45.5
+    refused = cast.api.post("sessions", {"workflow": "refund"})
+    assert (refused.status_code, refused["Retry-After"], refused.data["code"]) == (429, "15", "too_fast")
+    assert "3 calls with one token a minute" in refused.data["detail"]
+    assert cast.api_with("read").get("sessions").data["items"] == []
+    now += 15
+    assert cast.api.get("sessions").status_code == 200
+
+
+@pytest.mark.parametrize("most", [1, 30, 1001])
+def test_processes_and_their_threads_share_one_count(database, most):
+    key, processes = str(uuid4()), [RatePerMinute(most, "calls") for _ in range(3)]
+    with ThreadPoolExecutor(6) as pool:
+        assert sum(pool.map(lambda rate: allowed(rate, key, most + 1), processes * 2)) == most
+
+
+def test_most_calls_and_all_of_a_flood_cost_no_query(database):
+    rate, key = RatePerMinute(6000, "calls"), str(uuid4())
+    with CaptureQueriesContext(connection) as queries:
+        assert allowed(rate, key, 60_000) == 6000
+    assert len(queries) == 200
+
+
+def test_closed_windows_are_forgotten_and_open_ones_are_not(database, monkeypatch):
+    key = str(uuid4())
+    RatePerMinute(1, "calls").count(key)
+    forget_closed_windows()
+    assert allowed(RatePerMinute(1, "calls"), key, 1) == 0
+    monkeypatch.setattr("accounts.rates.time", lambda: time() + 121)
+    forget_closed_windows()
+    assert not RateWindow.objects.filter(key__endswith=key).exists()
