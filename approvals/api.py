@@ -14,7 +14,7 @@ from accounts.operations import Operation
 from approvals.models import Gate, GateStatus
 from stateward._codec import JsonObject, write_time
 
-_FILTERS = {
+_FILTERS: dict[str, JsonObject] = {
     "status": {"enum": [*GateStatus.values, "all"], "default": "open"},
     "session": {"type": "string", "format": "uuid"},
 }
