@@ -17,7 +17,7 @@ from ledger.waking import wake
 from sessions.leases import Lease, release_lease, take_lease
 from sessions.registry import find_workflow
 from sessions.states import catch_up, load_state, save_snapshot_if_due
-from sessions.work import RUN_TASK
+from sessions.work import RUN_TASK, leave_for_another_worker
 from stateward import Workflow
 from stateward._engine.state import SessionState
 from stateward._loop.admission import Postponed
@@ -45,7 +45,10 @@ def run_branch(session: str, branch: str, manifest: str) -> None:
 
 def _take_and_run(session: str, branch: str, manifest: str) -> str | None:
     """The work's tenant, if its lease was free."""
-    if (workflow := find_workflow(manifest)) is None or (lease := take_lease(session, branch)) is None:
+    if (workflow := find_workflow(manifest)) is None:
+        leave_for_another_worker(session, branch)
+        return None
+    if (lease := take_lease(session, branch)) is None:
         return None
     with fairness.seat(lease) as seated:
         if seated:
@@ -59,9 +62,10 @@ def _take_and_run(session: str, branch: str, manifest: str) -> str | None:
 
 def _run_slice(workflow: Workflow, lease: Lease) -> None:
     known = _recent.get(lease.session)
-    store = LeasedStore(
-        lease, catch_up(known) if known else load_state(lease.session, manifest=workflow._manifest)
-    )
+    store = LeasedStore(lease, catch_up(known) if known else load_state(lease.session))
+    if store.state.manifest.digest != workflow.digest:  # it was migrated after this wake-up was sent
+        release_lease(lease, unused=True)
+        return
     model = connect(settings.STATEWARD_MODEL) if settings.STATEWARD_MODEL else workflow._model
     runner = Runner(workflow, store, timezone.now, model, connect=connect)
     if lease.attempts > 1:

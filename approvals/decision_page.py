@@ -49,7 +49,7 @@ def _gate(request: MemberRequest, gate_id: UUID) -> Gate:
 def _state_while_waiting(gate: Gate) -> SessionState | None:
     if gate.status not in (GateStatus.OPEN, GateStatus.AWAITING_CUSTOMER):
         return None
-    return load_state(str(gate.stream_id), manifest=load_manifest(gate.stream.session.manifest))
+    return load_state(str(gate.stream_id))
 
 
 def _where_it_stands(request: MemberRequest, gate: Gate, state: SessionState | None) -> dict[str, object]:

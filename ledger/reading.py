@@ -1,10 +1,12 @@
 """Reading a stream's events, in batches, so that memory does not grow with its length."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from django.db import connection
 
-from stateward._record.events import Event, Stored, unseal
+from ledger.models import EventHeader
+from stateward._engine.kinds import Kind
+from stateward._record.events import Event, Stored, read_header, unseal, unseal_or_erased
 
 _BATCH = 200
 _LAST_POSSIBLE = 2**31 - 1
@@ -30,8 +32,23 @@ def stored_events(stream: str, after: int = 0, until: int | None = None) -> Iter
         after += _BATCH
 
 
+def is_erased(stream: str) -> bool:
+    last = (
+        EventHeader.objects.filter(stream_id=stream).order_by("-seq").values_list("data", flat=True).first()
+    )
+    return last is not None and read_header(bytes(last)).kind == Kind.SESSION_ERASED
+
+
+def unseal_all(stream: str, rows: Iterable[Stored]) -> Iterator[Event]:
+    """An erased stream's events have empty bodies. In any other, a missing body is refused."""
+    erased = False
+    for stored in rows:
+        erased = erased or (stored.body is None and is_erased(stream))
+        yield unseal_or_erased(stored) if erased else unseal(stored)
+
+
 def read_events(stream: str, after: int = 0, until: int | None = None) -> Iterator[Event]:
-    return map(unseal, stored_events(stream, after, until))
+    return unseal_all(stream, stored_events(stream, after, until))
 
 
 def read_event(stream: str, seq: int) -> Event | None:

@@ -17,7 +17,7 @@ from sessions import api_shapes as shapes
 from sessions.chat.page import chat_path
 from sessions.models import Session
 from sessions.projections import reason_for_waiting
-from sessions.registry import latest_workflow, load_manifest
+from sessions.registry import latest_workflow
 from sessions.states import load_state
 from stateward._codec import JsonObject, loads_stored, write_time
 from stateward._engine.decide.calls import unknown_outcomes
@@ -129,7 +129,7 @@ class SessionDetail(_SessionView):
         session = self.session(session_id)
         latest = session.stream.seq
         at = api.query_number(request.query_params, "at", latest, least=1, most=latest)
-        return _state_response(load_state(str(session_id), at, load_manifest(session.manifest)))
+        return _state_response(load_state(str(session_id), at))
 
 
 class SessionEvents(_SessionView):

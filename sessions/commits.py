@@ -1,6 +1,7 @@
 """Committing a change: its events, its projections, the work that follows and the outbox, all or nothing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from django.db import transaction
@@ -9,6 +10,7 @@ from ledger.append import append, lock_stream
 from sessions import work
 from sessions.governor import context_now, governor_of
 from sessions.leases import Lease
+from sessions.models import Work
 from sessions.states import load_state
 from stateward._engine.commands import Command
 from stateward._engine.decide import Change, decide
@@ -19,11 +21,13 @@ class Follower(NamedTuple):
     """Writes something of its own in the same transaction as the changes that it wants.
 
     With `clear` it is a projection, which a rebuild clears and feeds again. Without, it is fed once.
+    An erasure rebuilds it too, and then feeds it only if `headers_suffice`, since the bodies are empty.
     """
 
     wants: Callable[[Change], object]
     write: Callable[[Change], None]
     clear: Callable[[str], object] | None = None
+    headers_suffice: bool = False
 
 
 followers: list[Follower] = []
@@ -39,22 +43,44 @@ def commit(change: Change, lease: Lease | None = None) -> None:
         return
     guard = lease.guard if lease else None
     interested = [follower for follower in followers if follower.wants(change)]
-    moved = work.moved_branches(change)
-    if not interested and not moved:
+    migrated = change.before.manifest is not change.after.manifest
+    moved = list(change.after.branches) if migrated else work.moved_branches(change)
+    if not (interested or moved or migrated):
         append(change.events, guard)
         return
     with transaction.atomic(savepoint=False):
         append(change.events, guard)
         for follower in interested:
             follower.write(change)
+        if migrated:
+            # A lease dies with its row, which shuts out any worker that still runs the old code.
+            Work.objects.filter(stream__id=change.after.id).delete()
         work.schedule(change.after, moved, held=lease.branch if lease else None)
 
 
-def execute(tenant: str, session: str, command: Command) -> SessionState:
-    """Run a command on the session's latest state. The caller has checked that it is this tenant's."""
-    governor = governor_of(tenant)
-    with transaction.atomic():
+class Locked:
+    """A session's latest state, which nobody else can move."""
+
+    def __init__(self, tenant: str, session: str) -> None:
+        self._governor = governor_of(tenant)
         lock_stream(session)
-        change = decide(load_state(session), command, context_now(governor))
+        self.state = load_state(session)
+
+    def execute(self, command: Command) -> SessionState:
+        change = decide(self.state, command, context_now(self._governor))
         commit(change)
-    return change.after
+        self.state = change.after
+        return self.state
+
+
+@contextmanager
+def locked(tenant: object, session: object) -> Iterator[Locked]:
+    """One transaction. The caller has checked that the session is this tenant's."""
+    governor_of(str(tenant))  # it may write to the tenant's stream, which is best done in a commit of its own
+    with transaction.atomic():
+        yield Locked(str(tenant), str(session))
+
+
+def execute(tenant: str, session: str, command: Command) -> SessionState:
+    with locked(tenant, session) as held:
+        return held.execute(command)

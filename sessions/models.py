@@ -19,6 +19,23 @@ class StoredManifest(models.Model):
         return self.digest
 
 
+class Release(models.Model):
+    """Which manifest a configured workflow's version stands for, from its first session on."""
+
+    pk = models.CompositePrimaryKey("workflow", "version")
+    workflow = models.CharField(max_length=50)
+    version = models.IntegerField()
+    manifest = models.CharField(max_length=64)
+
+    def __str__(self) -> str:
+        return f"{self.workflow} v{self.version}"
+
+
+class Erasure(models.TextChoices):
+    ORDERED = "ordered"
+    DONE = "done"
+
+
 class Session(models.Model):
     stream = models.OneToOneField(Stream, models.CASCADE, primary_key=True, related_name="session")
     tenant = models.ForeignKey(Tenant, models.PROTECT, db_index=False)
@@ -29,6 +46,7 @@ class Session(models.Model):
     status = models.CharField(max_length=30, choices=STATUS_CHOICES)
     reason = models.TextField(help_text="Why it waits or is escalated, in words.")
     with_people = models.BooleanField(default=False, help_text="Handed to a person, or taken over by one.")
+    erasure = models.CharField(max_length=10, choices=Erasure, default="")
     late_results = models.IntegerField(default=0)
     started_at = models.DateTimeField()
 
@@ -36,6 +54,8 @@ class Session(models.Model):
         indexes = (
             models.Index(fields=["tenant", "started_at"]),
             models.Index(fields=["tenant", "status", "started_at"]),
+            models.Index(fields=["parent"], condition=models.Q(parent__isnull=False), name="session_forks"),
+            models.Index(fields=["erasure"], condition=models.Q(erasure="ordered"), name="session_to_erase"),
         )
 
     def __str__(self) -> str:

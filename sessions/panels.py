@@ -89,7 +89,7 @@ def controls(member: Member, state: SessionState) -> dict[str, Any]:
 def banner(session: Session, state: SessionState) -> dict[str, Any]:
     halts = [branch.halt for branch in state.branches.values() if branch.halt]
     return {
-        "reason": reason_for_waiting(state) or reason_for_queueing(session),
+        "reason": reason_for_queueing(session) or reason_for_waiting(state),
         "out_of_budget": is_out_of_budget(state),
         "gates": [gate.id for gate in state.gates.values() if gate.awaits_reviewer],
         "retryable": any(halt.code != OUTCOME_UNKNOWN for halt in halts),

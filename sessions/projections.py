@@ -3,14 +3,13 @@
 from django.db.models import F
 
 from ledger.models import Snapshot
-from ledger.reading import read_events
+from ledger.reading import is_erased, read_events
 from ledger.rebuilding import register_rebuilder
 from sessions import work
 from sessions.commits import Follower, followers, register_follower
-from sessions.models import RequestKey, Session, Subject, Work
-from sessions.states import manifest_of, save_snapshot, save_snapshot_if_due
+from sessions.models import Erasure, RequestKey, Session, Subject, Work
+from sessions.states import after_event, manifest_of, save_snapshot, save_snapshot_if_due
 from stateward._codec import visible
-from stateward._engine.apply import apply
 from stateward._engine.decide import Change
 from stateward._engine.due import need
 from stateward._engine.kinds import Kind
@@ -18,10 +17,12 @@ from stateward._engine.state import SessionState, Status
 
 
 def reason_for_waiting(state: SessionState) -> str:
-    if state.status == Status.RUNNING or state.ended:
+    if state.status == Status.RUNNING or state.ended or state.outline:
         return ""
     if state.taken_over:
         return "A person on the staff has taken over the chat."
+    if state.status == Status.PAUSED and state.may_repeat and not state.cancelled_by:
+        return "It went back to before an effect, which may run again. Check that, then resume it."
     if state.status == Status.PAUSED:
         return (
             "It will be cancelled once its effect has an outcome."
@@ -46,6 +47,8 @@ def is_handed_over(state: SessionState) -> bool:
 def _summary(state: SessionState) -> dict[str, str | bool]:
     return {
         "status": str(state.status),
+        "manifest": state.manifest.digest,
+        "erasure": Erasure.DONE if state.erased else Erasure.ORDERED if state.erasure_ordered else "",
         "reason": reason_for_waiting(state),
         "with_people": state.taken_over or is_handed_over(state),
     }
@@ -66,15 +69,14 @@ def _write_session_rows(change: Change) -> None:
             Session.objects.create(
                 stream_id=state.id,
                 tenant_id=state.tenant,
-                manifest=header.manifest,
                 workflow=state.manifest.name,
-                reference=body["reference"],
+                reference=body.get("reference", ""),
                 parent=header.parent or None,
                 started_at=header.at,
                 **_summary(state),
             )
             Subject.objects.bulk_create(
-                Subject(stream_id=state.id, subject=name) for name in body["subjects"]
+                Subject(stream_id=state.id, subject=name) for name in body.get("subjects", ())
             )
         if request := body.get("request"):
             RequestKey.objects.create(
@@ -96,12 +98,14 @@ def _rebuild(session: str) -> None:
     for projection in projections:
         if projection.clear:
             projection.clear(session)
+    if is_erased(session):
+        projections = [projection for projection in projections if projection.headers_suffice]
     snapshots = Snapshot.objects.filter(stream__id=session)
     snapshot_at = snapshots.values_list("seq", flat=True).first()
     snapshots.delete()
     state = SessionState(session, manifest_of(session))
     for event in read_events(session):
-        change = Change(state, [event], apply(state, event))
+        change = Change(state, [event], after_event(state, event))
         for projection in projections:
             if projection.wants(change):
                 projection.write(change)
@@ -117,5 +121,7 @@ def _rebuild(session: str) -> None:
 
 
 def register() -> None:
-    register_follower(Follower(_alters_session_rows, _write_session_rows, _clear_session_rows))
+    register_follower(
+        Follower(_alters_session_rows, _write_session_rows, _clear_session_rows, headers_suffice=True)
+    )
     register_rebuilder("session", _rebuild)

@@ -1,8 +1,10 @@
 """Why a running session stands still. That is in its work rows, and never in the ledger."""
 
 from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models.functions import Now
 
 from sessions.models import Session, Work
+from sessions.work import VERSION_QUEUE
 from stateward._engine.state import Status
 
 _REASONS = {
@@ -10,16 +12,22 @@ _REASONS = {
     "tool": "Waiting its turn: a tool is at its limit of calls at once.",
     "tenant": "Waiting its turn: your organisation is using its whole share of the workers.",
     "session": "Some branches are waiting their turn: the session is at its limit of steps at once.",
+    VERSION_QUEUE: "Waiting for a worker that has this session's version of the workflow. Those that saw it do not.",
     "breaker": "Waiting for a failing service to recover: its circuit breaker is open.",
 }
 
 
 def with_queue(sessions: QuerySet[Session]) -> QuerySet[Session]:
-    waiting = Work.objects.filter(stream__id=OuterRef("pk")).exclude(waits_for="").order_by("waits_for")
+    waiting = (
+        Work.objects.filter(stream__id=OuterRef("pk"), due_at__lte=Now())
+        .exclude(waits_for="")
+        .order_by("waits_for")
+    )
     return sessions.annotate(queue=Subquery(waiting.values("waits_for")[:1]))
 
 
 def reason_for_queueing(session: Session) -> str:
     """For a session that was found through `with_queue`."""
     queue: str = getattr(session, "queue", None) or ""
-    return _REASONS.get(queue.partition(":")[0], "") if session.status == Status.RUNNING else ""
+    stands_still = session.status == Status.RUNNING or queue == VERSION_QUEUE
+    return _REASONS.get(queue.partition(":")[0], "") if stands_still else ""

@@ -105,11 +105,34 @@ def _resumed(told: Told) -> str:
     return _because(f"{told.who} retried the session", told.body["reason"])
 
 
+def _effects(past: JsonObject) -> str:
+    count = past["effects_in_all"]
+    return f" {count} effect{' has' if count == 1 else 's have'} already run." if count else ""
+
+
+def _forked(told: Told) -> str:
+    past = told.body["past"]
+    forked = f"{told.who} forked this from step {past['step']} of another session"
+    return _because(forked, told.body["reason"]) + _effects(past)
+
+
+def _rolled_back(told: Told) -> str:
+    past = told.body["past"]
+    return f"{told.who} signed to go back to step {past['step']}.{_effects(past)} Why: {told.body['reason']}"
+
+
 WORDINGS: dict[Kind, Wording] = {
     Kind.SESSION_STARTED: Wording("plain", "{who} started the session."),
     Kind.SESSION_ESCALATED: Wording("trouble", "Escalated to a person: {reason}"),
     Kind.SESSION_RESUMED: Wording("plain", _resumed),
     Kind.SESSION_ENDED: Wording("plain", "The session ended as {outcome}."),
+    Kind.SESSION_FORKED: Wording("plain", _forked),
+    Kind.SESSION_ROLLED_BACK: Wording("signed", _rolled_back),
+    Kind.SESSION_MIGRATED: Wording(
+        "signed", "The session moved from version {versions[0]} to {versions[1]}."
+    ),
+    Kind.ERASURE_ORDERED: Wording("signed", "The session's erasure was ordered."),
+    Kind.SESSION_ERASED: Wording("signed", "Its contents were erased. Who did what, and when, remains."),
     Kind.INPUT_RECEIVED: Wording("plain", "{who} sent the Input {slots}."),
     Kind.FACT_VOUCHED: Wording("fact", "{who} vouched for {slots}."),
     Kind.ROUTE_TAKEN: Wording("plain", _routed),
@@ -164,3 +187,12 @@ def sentence_for(told: Told) -> str:
     return sentence.format_map(
         told.body | {"who": told.who, "slots": _listed(told.header.slots) or "nothing"}
     )
+
+
+def sentence_from_header(told: Told) -> str:
+    """For an event whose body was erased."""
+    header = told.header
+    what = header.kind.replace(".", " ").replace("_", " ").capitalize()
+    verdict = header.signature.verdict if header.signature and header.kind.startswith("gate.") else ""
+    details = filter(None, [verdict.replace("_", " "), _listed(header.slots)])
+    return f"{what}, by {told.who}" + "".join(f" ({each})" for each in details) + "."

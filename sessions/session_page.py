@@ -17,11 +17,9 @@ from sessions.diagram import diagram_of
 from sessions.model_calls import what_it_saw
 from sessions.models import Session
 from sessions.queueing import with_queue
-from sessions.registry import load_manifest
-from sessions.states import load_state
+from sessions.states import after_event, load_state
 from sessions.stepping_in import may_step_in
 from stateward._codec import loads_stored
-from stateward._engine.apply import apply
 from stateward._engine.kinds import Kind
 from stateward._engine.state import SessionState
 from stateward._record.events import Event
@@ -33,7 +31,7 @@ def session_of(request: MemberRequest, session_id: UUID) -> Session:
 
 
 def _state(session: Session, at: int) -> SessionState:
-    return load_state(str(session.pk), at, load_manifest(session.manifest))
+    return load_state(str(session.pk), at)
 
 
 def _event(session: Session, seq: int) -> Event:
@@ -58,7 +56,7 @@ def _at_a_step(request: MemberRequest, session: Session) -> tuple[SessionState, 
     at = query_number(request.GET, "at", last, least=1, most=last)
     earlier = _state(session, at - 1 if pinned else at)
     events = [_event(session, at)] if pinned else []
-    state = reduce(apply, events, earlier)
+    state = reduce(after_event, events, earlier)
     return state, {
         "session": session,
         "panel": panels.state_panel(state, earlier),
@@ -132,7 +130,7 @@ def event_detail(request: MemberRequest, session_id: UUID, seq: int) -> HttpResp
         "body": {} if event.header.kind == Kind.GATE_OPENED else event.body,
         "raw": {"header": loads_stored(event.stored.header), "body": event.body},
     }
-    if event.header.kind == Kind.MODEL_ASKED:
+    if event.header.kind == Kind.MODEL_ASKED and not event.erased:
         context |= {"body": {}, "saw": what_it_saw(_state(session, seq - 1), event)}
     return render(request, "sessions/_event.html", context)
 

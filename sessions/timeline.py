@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from accounts.names import actor_names
 from ledger.models import EventBody, EventHeader
-from ledger.reading import read_events
+from ledger.reading import read_events, unseal_all
 from sessions.model_calls import usage_in
 from sessions.models import Session
-from sessions.sentences import WORDINGS, Told, sentence_for
+from sessions.sentences import WORDINGS, Told, sentence_for, sentence_from_header
 from stateward._codec import JsonObject, shorten
 from stateward._engine.conversation import Utterance, utterance_in
 from stateward._engine.kinds import Kind
-from stateward._record.events import Event, Header, Stored, unseal
+from stateward._record.events import Event, Header, Stored
 
 EVENTS_ON_A_PAGE = 100
 _LONGEST_SENTENCE = 240
@@ -39,7 +39,8 @@ def events_numbered(session: Session, numbers: Collection[int]) -> list[Event]:
         seq: rest for seq, *rest in EventBody.objects.filter(**wanted).values_list("seq", "salt", "data")
     }
     headers = EventHeader.objects.filter(**wanted).order_by("seq").values_list("seq", "data")
-    return [unseal(Stored._make((data, *bodies.get(seq, (None, None))))) for seq, data in headers]
+    rows = (Stored._make((data, *bodies.get(seq, (None, None)))) for seq, data in headers)
+    return list(unseal_all(str(session.pk), rows))
 
 
 def rows_of(session: Session, events: list[Event]) -> list[Row]:
@@ -52,8 +53,10 @@ def page_ending_at(session: Session, until: int) -> list[Row]:
 
 
 def _row(event: Event, who: str) -> Row:
-    sentence = shorten(sentence_for(Told(who, event.header, event.body)), _LONGEST_SENTENCE)
-    kind = Kind(event.header.kind)
+    kind, told = Kind(event.header.kind), Told(who, event.header, event.body)
+    if event.erased:
+        return Row(event.header, sentence_from_header(told), WORDINGS[kind].tone, None, "", None, "")
+    sentence = shorten(sentence_for(told), _LONGEST_SENTENCE)
     payload = event.body["payload"] if kind == Kind.AGENT_HANDED_OFF else None
     note = event.body["text"] if kind == Kind.STAFF_NOTED else ""
     return Row(

@@ -17,6 +17,7 @@ from stateward._engine.due import due
 from stateward._engine.state import SessionState
 
 RUN_TASK = "stateward.run"
+VERSION_QUEUE = "version"
 _SWEEP_BATCH = 500
 
 
@@ -62,14 +63,23 @@ def unattended(now: datetime) -> Q:
     return Q(due_at__lte=now) & free & (Q(waits_until=None) | Q(waits_until__lte=now))
 
 
+def leave_for_another_worker(session: str, branch: str) -> None:
+    """The next sweep of a worker that has the session's version wakes it again."""
+    mine = Work.objects.filter(unattended(timezone.now()), stream__id=session, branch=branch)
+    mine.update(woken_at=None, waits_for=VERSION_QUEUE)
+
+
 def wake_overdue() -> None:
     """Fire timers, and find the work whose message or worker was lost."""
     now = timezone.now()
     given_up_on = now - timedelta(seconds=settings.STATEWARD_LEASE_SECONDS / 2)
     overdue = Work.objects.filter(unattended(now), Q(woken_at=None) | Q(woken_at__lt=given_up_on))
-    runnable = [
-        digest for digest in overdue.values_list("manifest", flat=True).distinct() if find_workflow(digest)
-    ]
+    queues = set(overdue.values_list("manifest", "waits_for").distinct())
+    runnable = {digest for digest, _ in queues if find_workflow(digest)}
+    if unmarked := {digest for digest, queue in queues if not queue} - runnable:
+        lacking = overdue.filter(manifest__in=unmarked, waits_for="").select_for_update(skip_locked=True)
+        with transaction.atomic():
+            Work.objects.filter(pk__in=lacking[:_SWEEP_BATCH]).update(waits_for=VERSION_QUEUE)
     if not runnable:
         return
     with transaction.atomic():

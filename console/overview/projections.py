@@ -56,6 +56,9 @@ def register() -> None:
     )
     register_follower(
         Follower(
-            _verdicts, _write_verdicts, lambda session: Verdict.objects.filter(stream__id=session).delete()
+            _verdicts,
+            _write_verdicts,
+            lambda session: Verdict.objects.filter(stream__id=session).delete(),
+            headers_suffice=True,
         )
     )

@@ -1,7 +1,7 @@
 """The manifest: a workflow as plain JSON. It is all that the engine and the verifier need."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from decimal import Decimal
 from enum import StrEnum
@@ -300,6 +300,9 @@ class Manifest(_Spec):
     def spenders(self) -> dict[str, str]:
         """For each Decision slot, the one tool that acts on it."""
         return {slot: name for name, tool in self.tools.items() if (slot := self.decision_spent_by(tool))}
+
+
+FindManifest = Callable[[str], Manifest]
 
 
 def reachable(starts: Iterable[str], edges: Mapping[str, Iterable[str]]) -> set[str]:

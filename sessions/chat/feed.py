@@ -4,9 +4,8 @@ import re
 
 from ledger.reading import read_events
 from sessions.chat.disclosure import coarse_status, disclosed_by
-from sessions.states import load_state
+from sessions.states import after_event, load_state
 from stateward._codec import JsonObject, dumps
-from stateward._engine.apply import apply
 from stateward._errors import BadValue
 
 EVENTS_AT_ONCE = 200
@@ -33,7 +32,7 @@ class Feed:
     def read_on(self) -> bytes:
         frames, until = [], self.state.seq + EVENTS_AT_ONCE
         for event in read_events(self.state.id, self.state.seq, until):
-            before, self.state = self.state, apply(self.state, event)
+            before, self.state = self.state, after_event(self.state, event)
             for position, (name, data) in enumerate(disclosed_by(before, event, self.state)):
                 if (self.state.seq, position) > self._last:
                     frames.append(_frame(name, data, f"{self.state.seq}.{position}"))

@@ -11,7 +11,7 @@ register = template.Library()
 
 @register.filter
 def why_it_waits(session: Session) -> str:
-    return session.reason or reason_for_queueing(session)
+    return reason_for_queueing(session) or session.reason
 
 
 @register.filter

@@ -24,6 +24,11 @@ THE_RECORD = {
     "Breaker",
     "Claim",
     "Presence",
+    "Release",
+    "StoredReply",
+    "RateWindow",
+    "Delivery",
+    "Lane",
 }
 # Who is working on a branch now does not follow from the events.
 LEASE_COLUMNS = {

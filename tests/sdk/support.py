@@ -30,6 +30,8 @@ START = datetime(2030, 1, 1, tzinfo=UTC)
 SALT = bytes(SALT_BYTES)
 ROSTER = 4  # the length of the tenant's stream in exports.py
 GOVERNOR = Governor(SigningKey(), ROSTER)
+MANIFESTS = {}
+find_manifest = MANIFESTS.__getitem__
 
 
 @cache
@@ -79,6 +81,8 @@ class CheckedStore(MemoryStore):
     """On every command: the old state is untouched, and the stored bytes and a snapshot give the new one."""
 
     def submit(self, command):
+        for manifest in (self.state.manifest, getattr(command, "manifest", self.state.manifest)):
+            MANIFESTS[manifest.digest] = manifest
         state, seq, frozen = self.state, self.state.seq, write_snapshot(self.state)
         try:
             super().submit(command)
@@ -86,9 +90,9 @@ class CheckedStore(MemoryStore):
             assert write_snapshot(state) == frozen
         for event in self.events[seq:]:
             before, frozen = state, write_snapshot(state)
-            state = apply(before, unseal(event.stored))
+            state = apply(before, unseal(event.stored), find_manifest)
             assert write_snapshot(before) == frozen
-            assert read_snapshot(write_snapshot(state), state.manifest) == state
+            assert read_snapshot(write_snapshot(state), find_manifest) == state
         assert state == self.state
 
 

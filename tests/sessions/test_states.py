@@ -23,12 +23,12 @@ def test_the_state_at_any_step_is_the_fold_up_to_it(chat):
     state = SessionState(chat, refund._manifest)
     for event in read_events(chat):
         state = apply(state, event)
-        assert states.load_state(chat, state.seq, refund._manifest) == state
+        assert states.load_state(chat, state.seq) == state
 
 
 def test_loading_reads_only_the_events_after_the_snapshot(chat):
     with CaptureQueriesContext(connection) as queries:
-        states.load_state(chat, manifest=refund._manifest)
+        states.load_state(chat)
     assert f"header.seq > {Snapshot.objects.get(stream=chat).seq}" in queries[-1]["sql"]
 
 

@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from stateward._codec import Json, JsonObject
+from stateward._manifest import Manifest
 from stateward._record.ballots import Ballot
 
 
@@ -34,7 +35,17 @@ class Start(Provide):
     tenant: str
     subjects: tuple[str, ...] = ()
     reference: str = ""
-    parent: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fork(Start):
+    """Its inputs are written over the state that it carries."""
+
+    parent: str
+    past: JsonObject
+    """From `past.recall`."""
+    reason: str = ""
+    accept_repeats: bool = False
 
 
 @dataclass(frozen=True)
@@ -168,6 +179,27 @@ class Cancel(Signed):
 
 
 @dataclass(frozen=True, kw_only=True)
+class RollBack(Cancel):
+    """Its statement is `rollback_digest(session, head, step)`."""
+
+    past: JsonObject
+
+
+@dataclass(frozen=True, kw_only=True)
+class Migrate:
+    manifest: Manifest
+    converted: JsonObject = field(default_factory=dict)
+    """For each new slot: the old one, as "from", and the new "value"."""
+    dropped: tuple[str, ...] = ()
+    nodes: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Erase:
+    """Orders the erasure, and records it if the session can end now. If not, give it again later."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Confirm:
     """The customer's own answer. They hold no key, so the Governor signs that their token gave it."""
 
@@ -251,6 +283,8 @@ Command = (
     | Settle
     | Resume
     | Cancel
+    | Migrate
+    | Erase
     | LeaveNote
     | Pause
     | Unpause

@@ -13,6 +13,8 @@ class Utterance(NamedTuple):
 
 
 def utterance_in(event: Event) -> Utterance | None:
+    if event.erased:
+        return None
     body = event.body
     match event.header.kind:
         case Kind.SESSION_STARTED | Kind.INPUT_RECEIVED if MESSAGE_SLOT in body["inputs"]:

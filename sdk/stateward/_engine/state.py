@@ -206,12 +206,24 @@ class OpenGate:
         return {call["tool"] or f"gate:{self.node}" for call in self.calls}
 
 
+@dataclass(frozen=True, slots=True)
+class Outline:
+    """What headers alone tell of a session whose bodies are missing."""
+
+    since: int
+    statements: dict[str, str]
+    approved: frozenset[str]
+
+
 @dataclass
 class SessionState:
     id: str
     manifest: Manifest
     tenant: str = ""
     started_by: str = ""
+    parent: str = ""
+    earlier_askers: tuple[str, ...] = ()
+    """Who started the sessions that this one was forked from. They may not sign here either."""
     seq: int = 0
     head: str = ""
     at: datetime = LONG_AGO
@@ -231,6 +243,8 @@ class SessionState:
     staff_spoke: int = 0
     acknowledged: int = 1
     paused_by: str = ""
+    may_repeat: bool = False
+    """It is paused because it went back to before an effect."""
     taken_over: bool = False
     cancelled_by: str = ""
     raised: JsonObject = field(default_factory=dict)
@@ -238,10 +252,17 @@ class SessionState:
     handoffs: tuple[dict[str, str], ...] = ()
     rejected: dict[str, tuple[JsonObject, ...]] = field(default_factory=dict)
     """What a person has ever rejected, with the arguments rejected since the customer last spoke."""
+    erasure_ordered: bool = False
+    outline: Outline | None = None
+    erased: bool = False
 
     @property
     def ended(self) -> bool:
         return self.status in ENDINGS
+
+    @property
+    def askers(self) -> tuple[str, ...]:
+        return (*self.earlier_askers, self.started_by)
 
     @property
     def held(self) -> bool:

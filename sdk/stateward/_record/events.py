@@ -14,6 +14,7 @@ from stateward._record.signatures import Signature
 
 FORMAT = 1
 SALT_BYTES = 16
+BODY_MISSING = "The body is missing, and no erasure accounts for it."
 
 
 @dataclass(slots=True)
@@ -57,6 +58,10 @@ class Event(NamedTuple):
     hash: str
     stored: Stored
 
+    @property
+    def erased(self) -> bool:
+        return self.stored.body is None
+
 
 def header_hash(header: bytes) -> str:
     return sha256(b"stateward/event/1\n" + header).hexdigest()
@@ -96,10 +101,17 @@ def unseal(stored: Stored) -> Event:
     """Read an event back, checking that the body is the one that the header names."""
     header = read_header(stored.header)
     if stored.salt is None or stored.body is None:
-        raise RuleViolation("tampered", "The body is missing, and no erasure accounts for it.")
+        raise RuleViolation("tampered", BODY_MISSING)
     intact = len(stored.salt) == SALT_BYTES and sha256(stored.salt + stored.body).hexdigest() == header.body
     require(intact, "tampered", "The body does not match the digest in its header.")
     return Event(header, loads_stored(stored.body), header_hash(stored.header), stored)
+
+
+def unseal_or_erased(stored: Stored) -> Event:
+    """A missing body reads as empty. The caller must see that an erasure accounts for it."""
+    if stored.salt is None and stored.body is None:
+        return Event(read_header(stored.header), {}, header_hash(stored.header), stored)
+    return unseal(stored)
 
 
 def check_link(header: Header, stream: str, seq: int, head: str) -> None:

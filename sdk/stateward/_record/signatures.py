@@ -54,6 +54,11 @@ def ending_digest(session: str, head: str, outcome: str) -> str:
     return _digest("ending", session, head, outcome)
 
 
+def order_digest(kind: str, session: str, head: str, detail: object = "") -> str:
+    """The statement of a rollback, a migration or an erasure, after exactly this history."""
+    return _digest("order", kind, session, head, detail)
+
+
 def note_digest(salt: str, seen: int = 0, reason: str = "", message: str = "", edit: str = "") -> str:
     """The signer's own words, salted so that they cannot be guessed from a header."""
     texts = (reason, message, edit) if edit else (reason, message)

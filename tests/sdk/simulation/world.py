@@ -42,7 +42,7 @@ class WorkerStore:
 
     def __init__(self, world, work):
         self.world, self.work, self.fence = world, work, work.fence
-        self.state = read_snapshot(write_snapshot(world.state), world.state.manifest)
+        self.state = read_snapshot(write_snapshot(world.state), lambda digest: world.state.manifest)
 
     def submit(self, command):
         self.world.pause("before a commit")

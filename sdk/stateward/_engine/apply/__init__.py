@@ -6,21 +6,37 @@ checks it again.
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from stateward._codec import JsonObject
-from stateward._engine.apply import agents, branches, calls, facts, gates, routing, session, staff, verdicts
+from stateward._engine.apply import (
+    agents,
+    branches,
+    calls,
+    erasure,
+    facts,
+    gates,
+    routing,
+    session,
+    staff,
+    travel,
+    verdicts,
+    versions,
+)
 from stateward._engine.apply.slot_rules import check_invariants
 from stateward._engine.due import derived_status
 from stateward._engine.kinds import Kind
 from stateward._engine.state import ENGINE, SessionState
 from stateward._errors import RuleViolation, require
-from stateward._record.events import Event, Header, check_link
+from stateward._manifest import FindManifest, Manifest
+from stateward._record.events import BODY_MISSING, Event, Header, check_link
 from stateward._record.signatures import GOVERNOR
 
 _Handler = Callable[[SessionState, Header, JsonObject], None]
 _CALLERS = ("member", "token")
 _STAFF = ("member",)
 _SIGNERS = ("member", GOVERNOR)
+_AFTER_AN_ENDING = (Kind.EFFECT_LATE, Kind.STAFF_NOTED, Kind.ERASURE_ORDERED, Kind.SESSION_ERASED)
 
 # For each kind: how it is folded, and which sorts of actor may be its author.
 _RULES: dict[str, tuple[_Handler, tuple[str, ...]]] = {
@@ -31,6 +47,10 @@ _RULES: dict[str, tuple[_Handler, tuple[str, ...]]] = {
     Kind.SESSION_ESCALATED: (session.escalated, (ENGINE,)),
     Kind.SESSION_RESUMED: (session.resumed, _CALLERS),
     Kind.SESSION_ENDED: (session.ended, (ENGINE, GOVERNOR)),
+    Kind.SESSION_FORKED: (travel.forked, _CALLERS),
+    Kind.SESSION_ROLLED_BACK: (travel.rolled_back, _STAFF),
+    Kind.ERASURE_ORDERED: (erasure.ordered, (GOVERNOR,)),
+    Kind.SESSION_ERASED: (erasure.erased, (GOVERNOR,)),
     Kind.SESSION_PAUSED: (staff.paused, _STAFF),
     Kind.SESSION_UNPAUSED: (staff.unpaused, _STAFF),
     Kind.STAFF_TOOK_OVER: (staff.taken_over, _STAFF),
@@ -73,30 +93,64 @@ _RULES: dict[str, tuple[_Handler, tuple[str, ...]]] = {
 }
 
 
-def apply(state: SessionState, event: Event) -> SessionState:
+def _no_other_manifest(digest: str) -> Manifest:
+    raise RuleViolation("manifest", "The manifest that the session moves to is not at hand.")
+
+
+def apply(
+    state: SessionState, event: Event, find_manifest: FindManifest = _no_other_manifest
+) -> SessionState:
+    """From a missing body on, only headers are checked. `erasure.check_whole` then demands the erasure."""
     header = event.header
     check_link(header, state.id, state.seq, state.head)
-    after = fold(state, header, event.body)
+    if (event.erased or state.outline) and header.kind != Kind.SESSION_ERASED:
+        _handler_for(state, header, find_manifest)
+        if header.kind == Kind.SESSION_MIGRATED:
+            versions.check_successor(state.manifest, header, successor := find_manifest(header.manifest))
+            state = replace(state, manifest=successor)
+        after = erasure.outlined(state, header)
+        after.head = event.hash
+        return after
+    require(not event.erased, "tampered", BODY_MISSING)
+    after = fold(state, header, event.body, find_manifest)
     expected = after.status if after.status != state.status else ""
     require(header.status == expected, "status", "The header names a status that the event does not lead to.")
     return link(after, event)
 
 
-def fold(state: SessionState, header: Header, body: JsonObject) -> SessionState:
-    """The state after an event that has no hash yet, since its header must name the new status."""
-    if header.kind not in _RULES:
+def _handler_for(state: SessionState, header: Header, find_manifest: FindManifest) -> _Handler:
+    """Refuses an event that may not come next, or not from its author, whatever its body says."""
+    rule: tuple[_Handler, tuple[str, ...]] | None = _RULES.get(header.kind)
+    if header.kind == Kind.SESSION_MIGRATED:
+        rule = partial(versions.migrated, find_manifest(header.manifest)), (GOVERNOR,)
+    if rule is None:
         raise RuleViolation(
             "format", f"{header.kind!r} is not a kind of event. Upgrade Stateward to read it."
         )
-    handler, authors = _RULES[header.kind]
-    if state.ended and header.kind not in (Kind.EFFECT_LATE, Kind.STAFF_NOTED):
+    require(not state.erased, "erased", "The session has been erased.")
+    if state.ended and header.kind not in _AFTER_AN_ENDING:
         raise RuleViolation("ended", f"The session has ended ({state.status}), and an ending is final.")
-    require(
-        (state.seq == 0) == (header.kind == Kind.SESSION_STARTED), "order", "A session starts once, first."
-    )
+    if state.seq < 2 or header.kind in (Kind.SESSION_STARTED, Kind.SESSION_FORKED):
+        require(
+            (state.seq == 0) == (header.kind == Kind.SESSION_STARTED),
+            "order",
+            "A session starts once, first.",
+        )
+        forks = state.seq == 1 and bool(state.parent)
+        require(
+            forks == (header.kind == Kind.SESSION_FORKED), "order", "A fork takes its state once, second."
+        )
     require(header.at >= state.at, "order", "The event is dated before the one that it follows.")
-    if header.actor.partition(":")[0] not in authors:
+    if header.actor.partition(":")[0] not in rule[1]:
         raise RuleViolation("actor", f"{header.actor} may not write {header.kind}.")
+    return rule[0]
+
+
+def fold(
+    state: SessionState, header: Header, body: JsonObject, find_manifest: FindManifest = _no_other_manifest
+) -> SessionState:
+    """The state after an event that has no hash yet, since its header must name the new status."""
+    handler = _handler_for(state, header, find_manifest)
     after = state.copy()
     after.seq, after.at = header.seq, header.at
     handler(after, header, body)

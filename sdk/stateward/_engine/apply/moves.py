@@ -7,7 +7,7 @@ from stateward._codec import Json, same
 from stateward._engine.apply.slot_rules import CODE, check_rules
 from stateward._engine.kinds import Kind
 from stateward._engine.queries import visible_slots
-from stateward._engine.state import LONG_AGO, Branch, Call, Cell, Output, SessionState, Turn
+from stateward._engine.state import LONG_AGO, MAIN, Branch, Call, Cell, Output, SessionState, Turn
 from stateward._errors import BadValue, RuleViolation, require
 from stateward._manifest import ENDINGS, JOIN, MESSAGE_SLOT, AgentSpec, SlotKind, StepSpec
 from stateward._manifest_checks import suggest
@@ -119,6 +119,37 @@ def enter(state: SessionState, branch: Branch, target: str) -> None:
         branch.scratch = (*(turn for turn in kept if turn not in waiting), *waiting)
         if reads_customer and MESSAGE_SLOT not in state.cells:
             branch.listening_since = state.at
+
+
+def start_over(state: SessionState, place: Branch) -> Branch:
+    """Leave every gate and branch, and stand where `place` does, in a new visit and so under new effect keys."""
+    branch = Branch(MAIN, visit=state.branches[MAIN].visit)
+    state.branches, state.gates = {MAIN: branch}, {}
+    person_acted(state)
+    enter(state, branch, place.node)
+    branch.payload, branch.sender, branch.aside = place.payload, place.sender, place.aside
+    if agent := state.manifest.agent(place.node):
+        branch.scratch, branch.position, branch.artifacts = place.scratch, place.position, place.artifacts
+        branch.calls = tuple(
+            replace(call, gate="", intent=None, in_flight=False, preview=None, previewed=False)
+            for call in place.calls
+        )
+        branch.listening_since = place.listening_since if agent.chats else None
+    return branch
+
+
+def check_at_rest(state: SessionState) -> None:
+    require(not state.cancelled_by, "cancelling", "The session is being cancelled.")
+    require(
+        not state.has_open_intent,
+        "effect_open",
+        "An effect has begun and has no outcome yet. Wait, or settle it.",
+    )
+    require(
+        not any(branch.reservation for branch in state.branches.values()),
+        "busy",
+        "A model is being asked. Pause the session, or wait for the reply.",
+    )
 
 
 def _take_up(branch: Branch) -> tuple[Turn, ...]:

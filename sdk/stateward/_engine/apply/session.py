@@ -7,19 +7,19 @@ from stateward import _limits as limits
 from stateward._codec import JsonObject
 from stateward._engine.apply.gates import check_still_valid
 from stateward._engine.apply.moves import admit, enter, forget_previews, person_acted, working_branch, write
-from stateward._engine.apply.verdicts import check_ballot
+from stateward._engine.apply.verdicts import check_governor
 from stateward._engine.freshness import check_fresh
 from stateward._engine.queries import holds
 from stateward._engine.state import LONG_AGO, MAIN, OUTCOME_UNKNOWN, Branch, Halt, SessionState, Status, Turn
 from stateward._errors import RuleViolation, require
 from stateward._manifest import ENDINGS, MESSAGE_SLOT, Ending, RouteSpec
 from stateward._record.events import Header
-from stateward._record.signatures import APPROVE, GOVERNOR, ending_digest, note_digest
+from stateward._record.signatures import ending_digest
 
 
 def started(state: SessionState, header: Header, body: JsonObject) -> None:
     require(header.manifest == state.manifest.digest, "manifest", "The session pins another manifest.")
-    state.tenant, state.started_by = header.tenant, header.actor
+    state.tenant, state.started_by, state.parent = header.tenant, header.actor, header.parent
     input_received(state, header, body)
     state.branches[MAIN] = Branch(MAIN)
     enter(state, state.branches[MAIN], state.manifest.start)
@@ -109,12 +109,7 @@ def _check_ending(state: SessionState, header: Header, body: JsonObject) -> None
         check_still_valid(state, state.gates[header.gate])
         check_fresh(state, branch, header.at)
     else:
-        statement = ending_digest(state.id, header.prev, outcome)
-        by_governor = header.actor == GOVERNOR and header.signature and header.statement == statement
-        require(by_governor, "no_decision", "An ending needs a signed Decision, and this one has none.")
-        require(
-            check_ballot(header, note_digest("")).verdict == APPROVE, "no_decision", "It was not approved."
-        )
+        check_governor(header, ending_digest(state.id, header.prev, outcome), "An ending")
 
 
 def ended(state: SessionState, header: Header, body: JsonObject) -> None:
@@ -124,6 +119,6 @@ def ended(state: SessionState, header: Header, body: JsonObject) -> None:
         require(not state.has_open_intent, "effect_open", "Cancelling waits for the effects that have begun.")
     else:
         _check_ending(state, header, body)
-    state.paused_by, state.taken_over = "", False
+    state.paused_by, state.taken_over, state.may_repeat = "", False, False
     state.status = Status(outcome)
     state.branches, state.gates, state.unanswered, state.last_seen = {}, {}, (), {}

@@ -32,7 +32,7 @@ def taken_over(state: SessionState, header: Header, body: JsonObject) -> None:
 
 def unpaused(state: SessionState, header: Header, body: JsonObject) -> None:
     require(state.paused_by, "not_paused", "The session is not paused.")
-    state.paused_by, state.taken_over = "", False
+    state.paused_by, state.taken_over, state.may_repeat = "", False, False
     person_acted(state)
     for branch in state.branches.values():
         forget_previews(branch)
@@ -109,7 +109,7 @@ def cancel_signed(state: SessionState, header: Header, body: JsonObject) -> None
     )
     require(signature.role in roles, "role", f"Cancelling this needs the role {' or '.join(roles)}.")
     if policy:
-        require(header.actor != state.started_by, "own_request", "Whoever started this may not end it.")
+        require(header.actor not in state.askers, "own_request", "Whoever started this may not end it.")
         require(
             policy.quorum == 1,
             "role",

@@ -22,6 +22,7 @@ from stateward._record.signatures import (
     Signature,
     ballot_digest,
     note_digest,
+    order_digest,
 )
 
 DECLINED_TEXT = "The customer declined this call, so it did not run."
@@ -48,6 +49,17 @@ def check_ballot(header: Header, note: str) -> Signature:
     ):
         raise RuleViolation("bad_signature", "The signature is not over this statement, verdict and reason.")
     return signature
+
+
+def check_governor(header: Header, statement: str, what: str) -> None:
+    by_governor = header.actor == GOVERNOR and header.signature and header.statement == statement
+    require(by_governor, "no_decision", f"{what} needs a signed Decision, and this one has none.")
+    require(check_ballot(header, note_digest("")).verdict == APPROVE, "no_decision", "It was not approved.")
+
+
+def check_order(header: Header, detail: str = "") -> None:
+    """An event that the Governor signs on an operator's or an admin's word."""
+    check_governor(header, order_digest(header.kind, header.stream, header.prev, detail), header.kind)
 
 
 def _gate_to_sign(state: SessionState, header: Header) -> OpenGate:
@@ -140,7 +152,7 @@ def _check_signer(
     require(
         signature.role in policy.roles, "role", f"Signing this needs the role {' or '.join(policy.roles)}."
     )
-    require(signer != state.started_by, "own_request", "Whoever asked for something may not sign for it.")
+    require(signer not in state.askers, "own_request", "Whoever asked for something may not sign for it.")
     require(signer not in gate.signers, "already_signed", "You have already signed this gate.")
     require(verdict != REJECT or body["reason"].strip(), "reason_needed", "A rejection needs a reason.")
     require(

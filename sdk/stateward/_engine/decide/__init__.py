@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from stateward._engine import commands
-from stateward._engine.decide import agents, calls, gates, session, staff
+from stateward._engine.decide import agents, calls, gates, lifecycle, session, staff
 from stateward._engine.decide.advance import advance
 from stateward._engine.decide.draft import Change, Context, Draft, Governor
 from stateward._engine.state import SessionState
@@ -39,6 +39,10 @@ _HANDLERS: dict[type, Callable[[Draft, Any], None]] = {
     commands.CorrectInput: staff.correct,
     commands.RaiseBudget: staff.raise_budget,
     commands.Cancel: staff.cancel,
+    commands.Fork: lifecycle.fork,
+    commands.RollBack: lifecycle.roll_back,
+    commands.Migrate: lifecycle.migrate,
+    commands.Erase: lifecycle.erase,
     commands.Sign: gates.sign,
 }
 

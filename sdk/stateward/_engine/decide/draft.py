@@ -11,6 +11,7 @@ from stateward._engine.apply import fold, link
 from stateward._engine.kinds import Kind
 from stateward._engine.policies import combined, gate_names
 from stateward._engine.state import ENGINE, Branch, SessionState
+from stateward._manifest import Manifest
 from stateward._record.events import SALT_BYTES, Event, Header, seal
 from stateward._record.signatures import APPROVE, GOVERNOR, Signature, SigningKey, ballot_digest
 
@@ -57,13 +58,14 @@ class Draft:
         branch: Branch | None = None,
         *,
         actor: str = ENGINE,
+        moves_to: Manifest | None = None,
         **fields: Any,
     ) -> None:
         state = self.state
         if branch:
             fields |= {"branch": branch.id, "visit": branch.visit}
         header = Header(state.id, state.seq + 1, kind.value, actor, self.now, state.head, **fields)
-        after = fold(state, header, body)
+        after = fold(state, header, body, lambda digest: moves_to or state.manifest)
         if after.status and after.status != state.status:
             header.status = after.status.value
         event = seal(header, body, self.context.random(SALT_BYTES))

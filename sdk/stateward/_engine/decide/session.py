@@ -11,7 +11,7 @@ from stateward._errors import BadValue, RuleViolation, require
 from stateward._manifest import MESSAGE_SLOT, SlotKind
 
 
-def start(draft: Draft, command: Start) -> None:
+def start(draft: Draft, command: Start, parent: str = "") -> None:
     if len(command.subjects) > limits.SUBJECTS:
         raise BadValue(f"A session may have {limits.SUBJECTS} subjects at most.")
     about = {
@@ -25,7 +25,7 @@ def start(draft: Draft, command: Start) -> None:
         slots=tuple(command.inputs),
         tenant=command.tenant,
         manifest=draft.state.manifest.digest,
-        parent=command.parent,
+        parent=parent,
     )
     _vouch(draft, command, {})
 

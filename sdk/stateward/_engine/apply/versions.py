@@ -1,0 +1,142 @@
+"""Folding a migration: a waiting session moves to a later version of its workflow."""
+
+from dataclasses import replace
+
+from stateward._codec import JsonObject
+from stateward._engine.apply.moves import check_at_rest, start_over
+from stateward._engine.apply.verdicts import check_order
+from stateward._engine.carried import status_when_carried
+from stateward._engine.state import MAIN, Branch, Cell, SessionState
+from stateward._errors import BadValue, RuleViolation, require
+from stateward._manifest import ENDINGS, GateSpec, Manifest, SlotSpec
+from stateward._record.events import Header
+
+CODE = "migration"
+
+
+def check_successor(old: Manifest, header: Header, new: Manifest) -> None:
+    check_order(header, new.digest)
+    later = new.name == old.name and new.version > old.version
+    require(later, CODE, "A session moves only to a later version of its own workflow.")
+
+
+def migrated(new: Manifest, state: SessionState, header: Header, body: JsonObject) -> None:
+    """Open gates are left, and open again under the new version's policies."""
+    check_successor(state.manifest, header, new)
+    check_at_rest(state)
+    require(len(state.branches) == 1, "busy", "It is inside a Parallel. It can move once that has joined.")
+    place = _moved_place(state, new, body["nodes"])
+    cells = _kept_cells(state, new, body) | _converted_cells(state, header, new, body["converted"])
+    state.cells = {slot: _under_new_names(new, slot, cell, body["nodes"]) for slot, cell in cells.items()}
+    renamed = {f"gate:{old}": f"gate:{name}" for old, name in body["nodes"].items()}
+    state.rejected = {renamed.get(subject, subject): calls for subject, calls in state.rejected.items()}
+    state.raised = {
+        name: limit for name, limit in state.raised.items() if limit > (getattr(new.budget, name) or limit)
+    }
+    state.manifest = new
+    start_over(state, place).halt = place.halt
+
+
+def _moved_place(state: SessionState, new: Manifest, nodes: dict[str, str]) -> Branch:
+    def moved(name: str) -> str:
+        target = nodes.get(name, name)
+        if target in new.branch_nodes or not (target in new.nodes or (target == name and name in ENDINGS)):
+            raise RuleViolation(
+                CODE, f"It needs the node {name!r}, which version {new.version} lacks. Map it in `nodes`."
+            )
+        return target
+
+    main = state.branches[MAIN]
+    aside = tuple(replace(each, node=moved(each.node), via=moved(each.via)) for each in main.aside)
+    place = replace(main, node=moved(main.node), aside=aside)
+    if not state.manifest.agent(main.node):
+        return replace(place, calls=(), scratch=state.unanswered, position=0)
+    for call in place.calls:
+        if call.name in new.tools_at(place.node) and not call.error:
+            new.tools[call.name].checker.check(call.args, f"The waiting call to {call.name}")
+    return place
+
+
+def _check_fits(slot: str, spec: SlotSpec, cell: Cell) -> None:
+    if spec.shape == "log" and not isinstance(cell.value, list):
+        raise BadValue(f"{slot} is a Log, and its value is not a list.")
+    if spec.shape == "keyed" and isinstance(cell.value, dict):
+        parts = [{key: entry} for key, entry in cell.value.items()]
+    else:
+        parts = cell.value if spec.shape == "log" else [cell.value]
+    for part in parts:
+        spec.checker.check(part, slot)
+
+
+def _kept_cells(state: SessionState, new: Manifest, body: JsonObject) -> dict[str, Cell]:
+    accounted = {*body["dropped"], *(each["from"] for each in body["converted"].values())}
+    kept = {}
+    for slot, cell in state.cells.items():
+        spec, kind = new.slots.get(slot), state.manifest.slots[slot].kind
+        if slot in body["dropped"] or slot in body["converted"] or (spec is None and slot in accounted):
+            continue
+        if spec is None or spec.kind != kind:
+            raise RuleViolation(
+                CODE,
+                f"Version {new.version} has no {kind.title()} {slot!r}. Convert it, or name it in `drop`.",
+            )
+        if kind == "decision":
+            kept[slot] = _kept_decision(state, new, slot, cell)
+            continue
+        try:
+            _check_fits(slot, spec, cell)
+        except BadValue as misfit:
+            raise RuleViolation(CODE, f"{misfit.reason}. Convert {slot!r}, or name it in `drop`.") from None
+        kept[slot] = cell
+    return kept
+
+
+def _kept_decision(state: SessionState, new: Manifest, slot: str, cell: Cell) -> Cell:
+    """Nobody signed for what the new version would do with it, nor for a value of another type."""
+    status = status_when_carried(state, slot)
+    if status == "signed" and slot in new.spenders:
+        status = "lapsed"
+    try:
+        _check_fits(slot, new.slots[slot], cell)
+    except BadValue:
+        return replace(cell, value=None, status="withheld" if status == "withheld" else "lapsed")
+    return replace(cell, status=status)
+
+
+def _converted_cells(
+    state: SessionState, header: Header, new: Manifest, converted: JsonObject
+) -> dict[str, Cell]:
+    require(set(header.slots) == converted.keys(), "slots", "The header does not name what is converted.")
+    cells = {}
+    for slot, conversion in converted.items():
+        source = conversion["from"]
+        known = source in state.cells and slot in new.slots
+        require(known, CODE, "A conversion reads an empty slot, or writes one that does not exist.")
+        kind = state.manifest.slots[source].kind
+        same_kind = new.slots[slot].kind == kind != "decision"
+        require(same_kind, "slot_kind", "A conversion keeps its slot's kind, and never writes a Decision.")
+        cells[slot] = replace(
+            state.cells[source], value=conversion["value"], seq=header.seq, changed=header.seq
+        )
+        _check_fits(slot, new.slots[slot], cells[slot])
+    return cells
+
+
+def _under_new_names(new: Manifest, slot: str, cell: Cell, nodes: dict[str, str]) -> Cell:
+    """A cell's source says where a send-back or a lapsed Decision leads, so that node must exist."""
+    sort, _, name = cell.source.partition(":")
+    name = nodes.get(name, name)
+    if sort == "gate":
+        writers = [
+            each for each, node in new.nodes.items() if isinstance(node, GateSpec) and node.writes == slot
+        ]
+        require(writers, CODE, f"No Gate of version {new.version} writes {slot!r}. Name it in `drop`.")
+        return replace(cell, source=f"gate:{name if name in writers else writers[0]}")
+    if sort == "agent":
+        return replace(cell, source=f"agent:{name}" if new.agent(name) else f"retired:{name}")
+    fetcher = cell.origin and new.tools.get(cell.origin.name)
+    return (
+        cell
+        if fetcher and fetcher.writes == slot and fetcher.effect == "none"
+        else replace(cell, origin=None)
+    )

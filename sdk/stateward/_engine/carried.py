@@ -1,0 +1,133 @@
+"""The part of a state that a fork or a rollback carries over.
+
+Events store this form, so it is spelt out here and does not follow the state's own classes.
+"""
+
+from datetime import datetime
+
+from stateward._codec import JsonObject, write_time
+from stateward._engine.state import MAIN, Branch, Call, Cell, Halt, PutAside, SessionState, Turn
+
+
+def carry(state: SessionState) -> JsonObject:
+    """Inside a Parallel, that is the Parallel itself. After an ending, it is the workflow's start."""
+    main = state.branches.get(MAIN) or Branch(MAIN, state.manifest.start)
+
+    def turns(some: tuple[Turn, ...]) -> list[JsonObject]:
+        return [_write_turn(turn, unheard=turn in state.unheard) for turn in some]
+
+    return {
+        "manifest": state.manifest.digest,
+        "slots": {name: _write_cell(state, name, cell) for name, cell in state.cells.items()},
+        "node": main.node,
+        "position": main.position,
+        "calls": [_write_call(call) for call in main.calls],
+        "turns": turns(main.scratch),
+        "listening": main.listening_since is not None or state.ended,
+        "payload": main.payload,
+        "sender": main.sender,
+        "artifacts": list(main.artifacts),
+        "aside": [
+            {
+                "node": each.node,
+                "via": each.via,
+                "payload": each.payload,
+                "sender": each.sender,
+                "turns": turns(each.messages),
+            }
+            for each in main.aside
+        ],
+        "unanswered": turns(state.unanswered),
+        "replies": state.replies,
+        "visited": list(state.visited),
+        "handoffs": list(state.handoffs),
+    }
+
+
+def status_when_carried(state: SessionState, slot: str) -> str:
+    """A Decision that could still lead to an effect lapses, so that its gate is signed again."""
+    status = state.cells[slot].status
+    if (tool := state.manifest.spenders.get(slot)) is None:
+        return status
+    begun = (call for branch in state.branches.values() for call in branch.calls if call.intent is not None)
+    return "lapsed" if status == "signed" or any(call.name == tool for call in begun) else status
+
+
+def _write_cell(state: SessionState, slot: str, cell: Cell) -> JsonObject:
+    return {
+        "value": cell.value,
+        "status": status_when_carried(state, slot),
+        "source": cell.source,
+        "at": write_time(cell.at),
+        "note": cell.note,
+        "origin": cell.origin and _write_call(cell.origin),
+    }
+
+
+def _write_call(call: Call) -> JsonObject:
+    """Without its gate, its preview or its intent: it is asked for anew."""
+    return {
+        "position": call.position,
+        "name": call.name,
+        "args": call.args,
+        "error": call.error,
+        "item": call.item,
+        "edited_by": call.edited_by,
+        "refusal": call.refusal and [call.refusal.code, call.refusal.reason],
+    }
+
+
+def _write_turn(turn: Turn, *, unheard: bool) -> JsonObject:
+    return {
+        "role": turn.role,
+        "text": turn.text,
+        "calls": [_write_call(call) for call in turn.calls],
+        "position": turn.position,
+        "ok": turn.ok,
+        "unheard": unheard,
+    }
+
+
+def read_cell(cell: JsonObject, seq: int) -> Cell:
+    at, origin = datetime.fromisoformat(cell["at"]), cell["origin"] and _read_call(cell["origin"])
+    return Cell(cell["value"], cell["status"], cell["source"], at, seq, seq, note=cell["note"], origin=origin)
+
+
+def _read_call(call: JsonObject) -> Call:
+    fields: JsonObject = {**call, "refusal": call["refusal"] and Halt(*call["refusal"])}
+    return Call(**fields)
+
+
+def read_turns(turns: list[JsonObject], seq: int) -> tuple[Turn, ...]:
+    """What no model had heard counts as said at `seq`, and the rest as said just before."""
+    return tuple(
+        Turn(
+            seq if turn["unheard"] else seq - 1,
+            turn["role"],
+            turn["text"],
+            tuple(map(_read_call, turn["calls"])),
+            turn["position"],
+            turn["ok"],
+        )
+        for turn in turns
+    )
+
+
+def read_branch(carried: JsonObject, seq: int, now: datetime) -> Branch:
+    return Branch(
+        MAIN,
+        carried["node"],
+        position=carried["position"],
+        calls=tuple(map(_read_call, carried["calls"])),
+        scratch=read_turns(carried["turns"], seq),
+        listening_since=now if carried["listening"] else None,
+        payload=carried["payload"],
+        sender=carried["sender"],
+        artifacts=tuple(carried["artifacts"]),
+        aside=tuple(
+            PutAside(
+                each["node"], each["via"], each["payload"], each["sender"], 0, read_turns(each["turns"], seq)
+            )
+            for each in carried["aside"]
+        ),
+    )
