@@ -2,43 +2,98 @@
 
 import codecs
 import gzip
+import io
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, cast
 
 from stateward._codec import Json, loads
 from stateward._errors import BadValue
 
 LARGEST_FILE_BYTES = 64 * 1024 * 1024
+WINDOWS = "cp1252"
 _MARKS = ((codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
+_NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF-")
+_CHUNK_BYTES = 256 * 1024
+
+
+class TextFile:
+    """Plain or gzipped; UTF-8, UTF-16 or Windows-1252; any line ending. It is never held in memory."""
+
+    def __init__(self, file: IO[bytes], name: str) -> None:
+        self.name = name
+        zipped = file.read(2) == b"\x1f\x8b"
+        file.seek(0)
+        self._file = cast(IO[bytes], gzip.GzipFile(fileobj=file, mode="rb")) if zipped else file
+        try:
+            self.encoding = self._find_encoding()
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            raise BadValue(f"{name} is a gzip file that is damaged or cut short.") from None
+
+    @contextmanager
+    def open(self) -> Iterator[IO[str]]:
+        """From the start. Only one may be in use at a time."""
+        self._file.seek(0)
+        text = io.TextIOWrapper(self._file, self.encoding)
+        try:
+            yield text
+        finally:
+            if not text.closed:
+                text.detach()
+
+    def _chunks(self) -> Iterator[bytes]:
+        self._file.seek(0)
+        while chunk := self._file.read(_CHUNK_BYTES):
+            if self._file.tell() > LARGEST_FILE_BYTES:
+                raise _too_large(self.name)
+            yield chunk
+
+    def _find_encoding(self) -> str:
+        start = self._file.read(8)
+        if start.startswith(_NOT_TEXT):
+            raise BadValue(f"{self.name} is a workbook, a PDF or an archive. Save its data as CSV (UTF-8).")
+        marked = [encoding for mark, encoding in _MARKS if start.startswith(mark)]
+        unmarked = ["utf-16-le"] if start[1:2] == b"\0" else ["utf-16-be"] if start[:1] == b"\0" else []
+        for encoding in marked or unmarked or ["utf-8-sig", WINDOWS]:
+            if encoding == WINDOWS and (start.startswith(codecs.BOM_UTF8) or self._is_mostly_utf8()):
+                break
+            try:
+                for _ in codecs.iterdecode(self._chunks(), encoding):
+                    pass
+            except UnicodeError:
+                continue
+            return encoding
+        raise BadValue(f"{self.name} is not text in one encoding that can be read. Save it as UTF-8.")
+
+    def _is_mostly_utf8(self) -> bool:
+        """One stray byte must not turn every other accent into two wrong letters."""
+        good = bad = 0
+        for text in codecs.iterdecode(self._chunks(), "utf-8", "replace"):
+            bad += (stray := text.count("\ufffd"))
+            good += len(text) - len(text.encode("ascii", "ignore")) - stray
+        return good >= bad
+
+
+def _too_large(name: str) -> BadValue:
+    return BadValue(f"{name} holds more than {LARGEST_FILE_BYTES // 2**20} MiB, which is the limit. Split it.")
+
+
+@contextmanager
+def open_seekable(path: Path) -> Iterator[IO[bytes]]:
+    """A pipe can be read only once, so it is held in memory."""
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise BadValue(f"Cannot read {path}: {error.strerror}.") from None
+    with file:
+        yield file if file.seekable() else io.BytesIO(file.read(LARGEST_FILE_BYTES + 1))
 
 
 def read_text(path: Path) -> str:
-    """Plain or gzipped; UTF-8, UTF-16 or Windows-1252; any line ending."""
-    try:
-        with path.open("rb") as file:
-            source = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-            data = source.read(LARGEST_FILE_BYTES + 1)
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise BadValue(f"{path} is a gzip file that is damaged or cut short.") from None
-    except OSError as error:
-        raise BadValue(f"Cannot read {path}: {error.strerror}.") from None
-    if len(data) > LARGEST_FILE_BYTES:
-        raise BadValue(
-            f"{path} holds more than {LARGEST_FILE_BYTES // 2**20} MiB, which is the limit. Split it."
-        )
-    return _decode(data, path).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-
-
-def _decode(data: bytes, path: Path) -> str:
-    marked = [encoding for mark, encoding in _MARKS if data.startswith(mark)]
-    unmarked = ["utf-16-le"] if data[1:2] == b"\0" else ["utf-16-be"] if data[:1] == b"\0" else []
-    for encoding in marked or unmarked or ["utf-8-sig", "cp1252"]:
-        try:
-            return data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-    raise BadValue(f"{path} is not text that can be read. Save it as UTF-8.")
+    with open_seekable(path) as file, TextFile(file, str(path)).open() as text:
+        return text.read().rstrip("\x1a")
 
 
 def read_records(path: Path) -> Iterator[tuple[str, Json]]:

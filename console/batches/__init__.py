@@ -1,0 +1,1 @@
+"""Starts one session for each row of a file."""
