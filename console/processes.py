@@ -74,6 +74,9 @@ class Children:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def stop(self) -> None:
         for child in self._children:
             child.process.terminate()
         deadline = time.monotonic() + STOP_SECONDS
@@ -83,9 +86,17 @@ class Children:
             child.process.kill()
             child.process.wait()
             child.lifeline.close()
+        self._children.clear()
 
     def start(self, role: Role) -> None:
         self._children.append(Child(role))
+
+    def start_both(self) -> None:
+        """Returns once the worker and the web server are ready."""
+        self.start("worker")
+        self.start("web")
+        self.wait_for_web()
+        self.wait_for_worker()
 
     def check(self) -> None:
         """Restarts each child that has exited. Raises CommandError if one cannot start."""
@@ -121,16 +132,17 @@ class Children:
         )
 
 
+def console_url() -> str:
+    return f"http://localhost:{settings.STATEWARD_PORT}"
+
+
 def serve(on_ready: Callable[[str], None], on_tick: Callable[[], None] = lambda: None) -> NoReturn:
     """Runs a worker and the web server until interrupted. Calls `on_ready` with the console's address."""
     configured_workflows()  # A mistake in one is then reported once, and before anything starts.
     check_model_setting()
     with Children() as children:
-        children.start("worker")
-        children.start("web")
-        children.wait_for_web()
-        children.wait_for_worker()
-        on_ready(f"http://localhost:{settings.STATEWARD_PORT}")
+        children.start_both()
+        on_ready(console_url())
         sys.stdout.flush()
         while True:
             children.check()

@@ -1,3 +1,8 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from console.batches import page
+
+urlpatterns = [
+    path("batches/", page.upload, name="batch-upload"),
+    path("batches/run/", page.run, name="batch-run"),
+]

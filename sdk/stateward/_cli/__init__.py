@@ -3,13 +3,14 @@
 import argparse
 from collections.abc import Sequence
 
-from stateward._cli import verify
+from stateward._cli import check, graph, new, verify
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="stateward", description="Stateward's offline tools.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    verify.add_command(commands.add_parser)
+    for command in (new, check, graph, verify):
+        command.add_command(commands.add_parser)
     options = parser.parse_args(arguments)
     try:
         return int(options.run(options))

@@ -1,0 +1,106 @@
+// The upload page: checks the chosen file, and then starts exactly the bytes that were checked.
+
+const form = document.getElementById("upload");
+const [nothingYet, working, progress, failure, report] = ["nothing-yet", "working", "progress", "failure", "report"].map(
+  (id) => document.getElementById(id),
+);
+const CUT_SHORT = "The server stopped answering. Check the file again to go on: no row starts twice.";
+let checked = null;
+let current = null;
+
+class Told extends Error {}
+
+function show(part) {
+  for (const each of [nothingYet, working, failure]) each.hidden = each !== part;
+  report.replaceChildren();
+}
+
+async function* linesOf(response) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+    const lines = (rest + chunk.value).split("\n");
+    rest = lines.pop();
+    yield* lines.map((line) => JSON.parse(line));
+  }
+}
+
+async function send({ query, bytes }, verb, signal) {
+  // From the cookie, since signing in from another tab replaces the token that this page was given.
+  const token = document.cookie.match(/(?:^|; )csrftoken=([^;]*)/)?.[1] ?? "";
+  const headers = { "Content-Type": "application/octet-stream", "X-CSRFToken": token };
+  const response = await fetch(`${form.action}?${new URLSearchParams(query)}`, { method: "POST", headers, body: bytes, signal });
+  if (!response.ok) {
+    const answer = await response.json().catch(() => null);
+    throw new Told(answer?.detail ?? `The server refused the file (${response.status}). Reload the page and try again.`);
+  }
+  for await (const line of linesOf(response)) {
+    if (line.report) return line.report;
+    Object.assign(progress, { max: line.rows, value: line.done });
+    progress.labels[0].textContent = `${verb} row ${line.done.toLocaleString("en")} of ${line.rows.toLocaleString("en")}`;
+  }
+  throw new Told(CUT_SHORT);
+}
+
+async function run(verb, prepare) {
+  current?.abort();
+  const { signal } = (current = new AbortController());
+  progress.removeAttribute("value");
+  progress.labels[0].textContent = verb;
+  show(working);
+  try {
+    const html = await send(await prepare(signal), verb, signal);
+    if (signal.aborted) return;
+    show(null);
+    report.innerHTML = html;
+    report.firstElementChild.scrollIntoView({ block: "nearest" });
+  } catch (error) {
+    if (signal.aborted) return;
+    show(failure);
+    failure.textContent = error instanceof Told ? error.message : CUT_SHORT;
+    failure.scrollIntoView({ block: "nearest" });
+  }
+}
+
+function check() {
+  const { workflow, decimal, dates, file } = form.elements;
+  for (const hint of form.querySelectorAll("[data-workflow]")) hint.hidden = hint.dataset.workflow !== workflow.value;
+  if (!form.checkValidity()) {
+    current?.abort();
+    show(nothingYet);
+    return;
+  }
+  run("Checking", async (signal) => {
+    const [chosen] = file.files;
+    const bytes = await chosen.slice(0, Number(form.dataset.mostBytes) + 1).arrayBuffer().catch(() => {
+      file.value = ""; // or choosing the same name would be no change
+      throw new Told("The file has changed since you chose it. Choose it again.");
+    });
+    if (chosen.size > Number(form.dataset.mostBytes)) throw new Told(form.dataset.tooLarge);
+    signal.throwIfAborted();
+    checked = { bytes, query: { workflow: workflow.value, decimal: decimal.value, dates: dates.value } };
+    return checked;
+  });
+}
+
+async function start() {
+  const fields = form.querySelector("fieldset");
+  const warn = (event) => event.preventDefault();
+  fields.disabled = true;
+  addEventListener("beforeunload", warn);
+  await run("Starting", () => ({ bytes: checked.bytes, query: { ...checked.query, start: "yes" } }));
+  removeEventListener("beforeunload", warn);
+  fields.disabled = false;
+  report.querySelector("a")?.focus();
+}
+
+if (form) {
+  form.addEventListener("change", check);
+  form.addEventListener("cancel", check); // what choosing the same file again fires
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    check();
+  });
+  report.addEventListener("click", (event) => event.target.closest("[data-start]") && start());
+  check();
+}
