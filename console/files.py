@@ -77,7 +77,9 @@ class TextFile:
 
 
 def _too_large(name: str) -> BadValue:
-    return BadValue(f"{name} holds more than {LARGEST_FILE_BYTES // 2**20} MiB, which is the limit. Split it.")
+    return BadValue(
+        f"{name} holds more than {LARGEST_FILE_BYTES // 2**20} MiB, which is the limit. Split it."
+    )
 
 
 @contextmanager

@@ -78,7 +78,8 @@ function check() {
     });
     if (chosen.size > Number(form.dataset.mostBytes)) throw new Told(form.dataset.tooLarge);
     signal.throwIfAborted();
-    checked = { bytes, query: { workflow: workflow.value, decimal: decimal.value, dates: dates.value } };
+    const answered = [workflow, decimal, dates].filter((field) => field.value);
+    checked = { bytes, query: Object.fromEntries(answered.map((field) => [field.name, field.value])) };
     return checked;
   });
 }

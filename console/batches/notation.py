@@ -71,7 +71,9 @@ def date_readings(text: str) -> dict[str, date]:
 
 
 def _month(text: str) -> int:
-    return int(text) if text.isdigit() else [name.startswith(text.lower()) for name in _MONTHS].index(True) + 1
+    return (
+        int(text) if text.isdigit() else [name.startswith(text.lower()) for name in _MONTHS].index(True) + 1
+    )
 
 
 def _time(text: str) -> time:

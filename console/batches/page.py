@@ -58,8 +58,8 @@ def run(request: MemberRequest) -> HttpResponseBase:
     reader = Reader(
         io.BytesIO(data),
         inputs_schema(workflow._manifest),
-        decimal=query_choice(request.GET, "decimal", DECIMAL_MARKS),
-        dates=query_choice(request.GET, "dates", DATE_ORDERS),
+        decimal=query_choice(request.GET, "decimal", list(DECIMAL_MARKS)),
+        dates=query_choice(request.GET, "dates", list(DATE_ORDERS)),
     )
     batch = Batch(request.member.tenant_id, workflow, reader, actor=request.member.actor if starts else None)
     return StreamingHttpResponse(

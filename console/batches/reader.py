@@ -75,7 +75,9 @@ class Reader:
     def _target(self, column: str) -> Target | None:
         if column not in self._targets:
             if len(self._targets) >= limits.BATCH_COLUMNS:
-                raise BadValue(f"The file has more than {limits.BATCH_COLUMNS:,} columns, which is the limit.")
+                raise BadValue(
+                    f"The file has more than {limits.BATCH_COLUMNS:,} columns, which is the limit."
+                )
             self._targets[column] = self._columns.target_of(column)
         return self._targets[column]
 
@@ -83,14 +85,18 @@ class Reader:
         filled: dict[Place, str] = {}
         for column in header:
             if target := self._target(column):
-                if clash := next((name for place, name in filled.items() if _overlap(place, target.place)), ""):
+                if clash := next(
+                    (name for place, name in filled.items() if _overlap(place, target.place)), ""
+                ):
                     raise BadValue(
                         f"The columns {quoted(clash)} and {quoted(column)} both fill {target.name}. Remove one."
                     )
                 filled[target.place] = column
         if missing := [each for each in self._absent(filled) if each.required and not each.nullable]:
             names = ", ".join(map(self._columns.shortest_name, missing))
-            unread = f" It has these, which fit no input: {self._listed(self._unread())}." * bool(self._unread())
+            unread = f" It has these, which fit no input: {self._listed(self._unread())}." * bool(
+                self._unread()
+            )
             raise BadValue(f"The header has no column for {names}.{unread}")
 
     def _absent(self, filled: Collection[Place]) -> list[Target]:
@@ -106,7 +112,9 @@ class Reader:
         count = 0
         for count, record in enumerate(self._records, 1):
             if count > limits.BATCH_ROWS:
-                raise BadValue(f"The file has more than {limits.BATCH_ROWS:,} rows, which is the limit. Split it.")
+                raise BadValue(
+                    f"The file has more than {limits.BATCH_ROWS:,} rows, which is the limit. Split it."
+                )
             for column, cell in self._flattened(record.cells):
                 if target := self._target(column):
                     self._cells.survey(cell, target)
@@ -175,7 +183,10 @@ class Reader:
     @staticmethod
     def _listed(columns: list[str]) -> str:
         more = f" and {len(columns) - 20:,} more" * (len(columns) > 20)
-        return ", ".join(ascii(name) if not name.isprintable() else shorten(name, 60) for name in columns[:20]) + more
+        return (
+            ", ".join(ascii(name) if not name.isprintable() else shorten(name, 60) for name in columns[:20])
+            + more
+        )
 
     def _notes(self, text: TextFile) -> list[str]:
         filled = [target.place for target in self._targets.values() if target]
@@ -214,4 +225,6 @@ def _reference(cells: list[tuple[str, Json]]) -> str:
     named = [cell for column, cell in cells if column.lower() == _REFERENCE]
     ids = {fold(column.rpartition(".")[2]): cell for column, cell in cells if _AN_ID.fullmatch(column[-60:])}
     parts = named[:1] or [ids[name] for name in sorted(ids)]
-    return " · ".join(" ".join(tidy(as_text(part)).split()) for part in parts if part is not None and tidy(part) != "")
+    return " · ".join(
+        " ".join(tidy(as_text(part)).split()) for part in parts if part is not None and tidy(part) != ""
+    )

@@ -36,7 +36,9 @@ def _lines(file: TextFile, *, cut: bool = False) -> Iterator[str]:
         while line := text.readline(limits.REQUEST_BYTES + 1):
             number += 1
             if len(line) > limits.REQUEST_BYTES and not cut:
-                raise BadValue(f"Line {number:,} is longer than the limit of {limits.REQUEST_BYTES:,} characters.")
+                raise BadValue(
+                    f"Line {number:,} is longer than the limit of {limits.REQUEST_BYTES:,} characters."
+                )
             if number > 20 * limits.BATCH_ROWS:
                 raise BadValue(f"{file.name} has more than {20 * limits.BATCH_ROWS:,} lines. Split it.")
             yield line.rstrip("\x1a")
@@ -59,7 +61,9 @@ class JsonRecords:
                     "Save it as JSON Lines, with an object on each line."
                 )
             found = loads(whole, self._file.name)
-            yield from (_record(*each) for each in enumerate(found if isinstance(found, list) else [found], 1))
+            yield from (
+                _record(*each) for each in enumerate(found if isinstance(found, list) else [found], 1)
+            )
             return
         for number, line in enumerate(_lines(self._file), 1):
             if line := line.strip().removeprefix("\ufeff"):
@@ -107,11 +111,20 @@ class Table:
             for number, cells in enumerate(_split(_lines(self._file), self._separator, strict=True), 1):
                 if number <= self._header_row or not any(map(str.strip, cells)):
                     continue
-                if cells and fold(cells[0]) == names[0] and width > 1 and list(map(fold, cells[:width])) == names:
+                if (
+                    cells
+                    and fold(cells[0]) == names[0]
+                    and width > 1
+                    and list(map(fold, cells[:width])) == names
+                ):
                     continue  # two files were joined
                 if len(cells) < width or any(map(str.strip, cells[width:])):
-                    advice = f" Put quotes around a value that holds {self._separator!r}." * (len(cells) > width)
-                    yield Record(number, fault=f"The header has {width} cells, and the row {len(cells)}.{advice}")
+                    advice = f" Put quotes around a value that holds {self._separator!r}." * (
+                        len(cells) > width
+                    )
+                    yield Record(
+                        number, fault=f"The header has {width} cells, and the row {len(cells)}.{advice}"
+                    )
                 else:
                     yield Record(number, zip(self.header, cells, strict=False))
         except csv.Error as error:

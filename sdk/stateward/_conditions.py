@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal, localcontext
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
@@ -110,7 +111,8 @@ class Condition:
     def check_names(self, schemas: Mapping[str, JsonObject]) -> None:
         """Refuse a name or a field that no state could ever have."""
         if unknown := sorted(self.names - schemas.keys() - {"now"}):
-            raise self._refuse(f"there is no slot {unknown[0]!r} here")
+            close = get_close_matches(unknown[0], schemas, n=1) or sorted(schemas)[:20]
+            raise self._refuse(f"there is no slot {unknown[0]!r} here. Try: {', '.join(close)}")
 
         def schema_at(node: ast.AST) -> JsonObject:
             if isinstance(node, ast.Name):

@@ -32,7 +32,9 @@ class Command(BaseCommand):
         parser.add_argument("file", type=Path, metavar="FILE", help="its columns are named after the inputs")
         parser.add_argument("--dry-run", action="store_true", help="check every row, and start nothing")
         parser.add_argument("--json", action="store_true", help="print the counts as JSON, on the last line")
-        parser.add_argument("--decimal", choices=DECIMAL_MARKS, help="the decimal mark, to read 1.234 or 1,234")
+        parser.add_argument(
+            "--decimal", choices=DECIMAL_MARKS, help="the decimal mark, to read 1.234 or 1,234"
+        )
         parser.add_argument("--dates", choices=DATE_ORDERS, help="the order of dates, to read 01/02/2024")
         add_tenant_option(parser)
 

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, Field, PydanticUserError, TypeAdapter
 
+from stateward._authoring.arguments import CheckedArguments
 from stateward._authoring.policy import Policy, compile_policy
 from stateward._authoring.slots import Decision, Proposal, Slot, slot_name
 from stateward._authoring.tools import Tool, previews_of
@@ -43,7 +44,7 @@ class _Referral(BaseModel):
 
 
 @dataclass(frozen=True)
-class Require:
+class Require(CheckedArguments):
     """While `condition` is unmet, the work is put aside and goes to `otherwise`, which finishes back to it."""
 
     condition: str
@@ -52,7 +53,7 @@ class Require:
 
 
 @dataclass(frozen=True)
-class Agent:
+class Agent(CheckedArguments):
     """A model that sees `reads`, proposes `writes`, calls `tools`, and leaves by a handoff or to `then`.
 
     Where the state has a `message` slot, its text goes to the customer and it waits for their answer,
@@ -78,7 +79,7 @@ class Agent:
 
 
 @dataclass(frozen=True)
-class Step:
+class Step(CheckedArguments):
     """Calls one tool with arguments from the state. Without a `refused` edge, a refusal escalates."""
 
     name: str
@@ -93,7 +94,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Verify:
+class Verify(CheckedArguments):
     """`tool` reads `proposal` and writes a Fact, or raises `Refused` with a reason that the model then sees."""
 
     name: str
@@ -105,7 +106,7 @@ class Verify:
 
 
 @dataclass(frozen=True)
-class Gate(Generic[T]):
+class Gate(CheckedArguments, Generic[T]):
     """Puts `proposal` before reviewers, with `evidence`. Once signed, it becomes the Decision in `writes`."""
 
     name: str
@@ -119,7 +120,7 @@ class Gate(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Route:
+class Route(CheckedArguments):
     """Takes the first edge in `when` whose condition holds. One that cannot be worked out escalates."""
 
     name: str
@@ -129,7 +130,7 @@ class Route:
 
 
 @dataclass(frozen=True)
-class Parallel:
+class Parallel(CheckedArguments):
     """Runs a branch from each node in `branches`, or with `over` one branch for each item of that list.
 
     A branch ends at JOIN. One that fails escalates while the rest go on, unless it is among the first `tolerate`
@@ -148,6 +149,8 @@ Node = Agent | Step | Verify | Gate[Any] | Route | Parallel
 
 
 def tools_of(node: Node) -> Sequence[Tool]:
+    if isinstance(node, Tool):
+        raise WorkflowError(f'{node!r} is not a node. Put it in one: Step("NAME", {node.name}, then=...).')
     found = node.tools if isinstance(node, Agent) else [node.tool] if isinstance(node, Step | Verify) else []
     for candidate in found:
         if not isinstance(candidate, Tool):
@@ -156,8 +159,6 @@ def tools_of(node: Node) -> Sequence[Tool]:
 
 
 def handoffs_of(agent: Agent) -> dict[str, Handoff]:
-    if isinstance(agent.handoffs, str):
-        raise WorkflowError(f"Agent {agent.name!r} needs a list of handoffs, not one name.")
     listed = (Handoff(each) if isinstance(each, str) else each for each in agent.handoffs)
     return {handoff.to: handoff for handoff in listed}
 

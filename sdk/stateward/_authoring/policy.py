@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 
+from stateward._authoring.arguments import CheckedArguments
 from stateward._codec import JsonObject, whole_seconds
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tier:
+class Tier(CheckedArguments):
     """For an amount above `over`, these take the place of the policy's own, and `unless` does not apply."""
 
     over: Decimal | int
@@ -19,7 +20,7 @@ class Tier:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Policy:
+class Policy(CheckedArguments):
     """`quorum` people who hold `role` (or any of several roles) must approve within `expires`.
 
     Where the condition `unless` holds, the Governor signs and nobody is asked.
@@ -48,7 +49,7 @@ class Policy:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Budget:
+class Budget(CheckedArguments):
     """A session that would pass one of these escalates to a person."""
 
     steps: int = 12

@@ -111,6 +111,11 @@ class State:
             raise WorkflowError(
                 f"{cls.__name__}: {error}. Define slot types above it, at module level."
             ) from None
+        for name, value in vars(cls).items():
+            if get_origin(value) in (Input, Proposal, Fact, Decision):
+                raise WorkflowError(
+                    f"{cls.__name__}.{name} is assigned its kind. Write a colon in place of the =."
+                )
         cls._slots = {}
         for name, hint in hints.items():
             kind = get_origin(hint)

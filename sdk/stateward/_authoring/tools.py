@@ -5,11 +5,12 @@ import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, get_type_hints, overload
+from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, get_args, get_type_hints, overload
 
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, create_model
 from pydantic.fields import FieldInfo
 
+from stateward._authoring.arguments import check_argument
 from stateward._authoring.policy import Policy, compile_policy
 from stateward._authoring.slots import Fact, Keyed, Log, Slot, item_to_use, slot_name, value_to_use
 from stateward._codec import JsonObject, plain, same
@@ -110,6 +111,14 @@ class Tool:
     """Made by `@tool` or `Tool.from_schema`. Calling one calls its function, as a unit test would."""
 
     def __init__(self, name: str, definition: _Definition) -> None:
+        where = f"Tool {name!r}"
+        if definition.effect not in get_args(Effect):
+            raise WorkflowError(
+                f'{where} has effect={definition.effect!r}. Use "none", "idempotent" or "once".'
+            )
+        check_argument(where, "writes", definition.writes, Slot | None)
+        check_argument(where, "gate", definition.options.get("gate"), Policy | None)
+        check_argument(where, "evidence", definition.options.get("evidence", ()), Sequence[Slot[Any]])
         self.name = name
         self._definition = definition
 
@@ -213,6 +222,11 @@ def _read_signature(
             raise WorkflowError(f"{where} cannot be given {name!r} by name. Make it an ordinary parameter.")
         if isinstance(parameter.default, _Read):
             reads[name] = parameter.default
+        elif isinstance(parameter.default, Slot):
+            raise WorkflowError(
+                f"{where} has the slot {parameter.default.name!r} as the default of {name!r}. "
+                "Put read(...) around it, to get its value."
+            )
         elif name not in hints:
             raise WorkflowError(f"{where} needs a type for its parameter {name!r}.")
         elif hints[name] is EffectKey:

@@ -28,13 +28,15 @@ def _check(options: argparse.Namespace) -> int:
                 continue
             for each in workflows:
                 if seen.setdefault((each.name, each.version), each) is not each:
-                    faults.append(f"Two workflows are both {each.name!r}, version {each.version}. Rename one.")
+                    faults.append(
+                        f"Two workflows are both {each.name!r}, version {each.version}. Rename one."
+                    )
     except NotFound as error:
         print(error, file=sys.stderr)
         return 2
     for workflow in seen.values():
         manifest = workflow._manifest
-        print(f"{workflow.name}, version {workflow.version}: OK, {len(manifest.nodes)} nodes", flush=True)
+        print(f"{workflow.name}, version {workflow.version}: OK", flush=True)
         for warning in _warnings(manifest):
             print(f"  warning: {warning}", file=sys.stderr)
     for fault in dict.fromkeys(faults):

@@ -101,8 +101,15 @@ def _is_the_authors(path: Path) -> bool:
 
 
 def _in_words(error: BaseException) -> str:
-    if isinstance(error, AttributeError) and isinstance(error.obj, type) and issubclass(error.obj, State):
-        return f"{error.obj.__name__} has no slot {error.name!r}. {suggest(str(error.name), error.obj._slots)}"
+    if isinstance(error, AttributeError) and isinstance(owner := error.obj, type):
+        if issubclass(owner, State):
+            return f"{owner.__name__} has no slot {error.name!r}. {suggest(str(error.name), owner._slots)}"
+        if str(getattr(owner, "__annotations__", {}).get(error.name)).startswith("stateward."):
+            return f"{owner.__name__} is not a State. Write: class {owner.__name__}(State)"
+    if isinstance(error, TypeError) and str(error).startswith("tool() "):
+        return 'A tool must say what a retry may do. Write @tool(effect="none"), "idempotent" or "once".'
+    if isinstance(error, TypeError) and re.search(r"support.*'(Input|Proposal|Fact|Decision)'", str(error)):
+        return 'A slot has no value yet. Write a condition in quotes, as in "refund <= 100"; in a tool, use read(...).'
     if isinstance(error, NameError) and error.name in sys.modules["stateward"].__all__:
         return f"{error.name} is not imported. Add: from stateward import {error.name}"
     words = error.msg if isinstance(error, SyntaxError) else str(error)
@@ -111,7 +118,9 @@ def _in_words(error: BaseException) -> str:
 
 def _line_of_the_part(file: str, message: str) -> int | None:
     """A workflow is checked as a whole, but the author wants the line of the node or tool that is named."""
-    named = re.search(r"\b(agent|step|verify|gate|route|parallel|node|tool) '([\w-]+)'", message, re.IGNORECASE)
+    named = re.search(
+        r"\b(agent|step|verify|gate|route|parallel|node|tool) '([\w-]+)'", message, re.IGNORECASE
+    )
     if not named:
         return None
     is_tool, lines = named[1].lower() == "tool", []

@@ -39,7 +39,9 @@ def _new(options: argparse.Namespace) -> int:
             return 2
         folder.mkdir(parents=True, exist_ok=True)
         for source, target in _FILES.items():
-            text = Template((files(__package__) / "project" / source).read_text("utf-8")).substitute(name=name)
+            text = Template((files(__package__) / "project" / source).read_text("utf-8")).substitute(
+                name=name
+            )
             (folder / target.replace("$name", name)).write_text(text, "utf-8")
     except OSError as error:
         print(f"Cannot make {folder}: {error.strerror}.", file=sys.stderr)
@@ -51,7 +53,9 @@ def _new(options: argparse.Namespace) -> int:
 
 def _fault(name: str, folder: Path) -> str | None:
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,49}", name):
-        return f"{name!r} cannot name a workflow. Use a letter from a to z, then up to 49 letters, digits or _."
+        return (
+            f"{name!r} cannot name a workflow. Use a letter from a to z, then up to 49 letters, digits or _."
+        )
     spec = None if keyword.iskeyword(name) else find_spec(name)
     if keyword.iskeyword(name) or _TAKEN.fullmatch(name) or (spec and spec.origin):
         return f"{name!r} is a name that Python, a package or the server uses. Try my_{name}."

@@ -99,7 +99,7 @@ REFUSALS = {
     "cannot be given 'orders' by name": lambda: tool(effect="none")(variadic),
     "has a parameter with no JSON form": lambda: tool(effect="none")(opaque),
     "Tool 'unresolved': name 'Nowhere'": lambda: tool(effect="none")(unresolved),
-    "tools.act.effect: Input should be": lambda: shop(step(made(effect="twice"))),
+    "Tool 'act' has effect='twice'": lambda: shop(step(made(effect="twice"))),
     "budget.steps: Input should be greater than 0": lambda: shop(route(), budget=Budget(steps=0)),
     "ending.expires_seconds": lambda: shop(route(), ending=Policy(expires=timedelta(0))),
     "ending.quorum": lambda: shop(route(), ending=Policy(quorum=0)),
