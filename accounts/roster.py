@@ -1,6 +1,5 @@
 """Writes to a tenant's own stream, and keeps its projections in step."""
 
-import os
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,11 +8,12 @@ from django.utils import timezone
 
 from accounts.models import ApiToken, Member, PublicKey, Tightening
 from ledger.append import append, lock_stream
+from ledger.log_keys import tenant_event
 from ledger.reading import read_events
 from ledger.rebuilding import register_rebuilder
 from stateward._codec import JsonObject
 from stateward._record import roster as kinds
-from stateward._record.events import SALT_BYTES, Event, Header, seal
+from stateward._record.events import Event, Header
 
 OPERATOR = "operator"
 """The actor for whoever runs commands on the server."""
@@ -37,7 +37,7 @@ def register_projection(projection: Projection) -> None:
 def record(tenant: object, kind: str, body: JsonObject, actor: str = OPERATOR) -> None:
     stream = lock_stream(str(tenant))
     header = Header(str(tenant), stream.seq + 1, kind, actor, timezone.now(), stream.head)
-    event = seal(header, body, os.urandom(SALT_BYTES))
+    event = tenant_event(header, body)
     append([event])
     _project(event)
 

@@ -1,43 +1,224 @@
-"""Writes a tenant's whole record, as of one moment, for `stateward verify`."""
+"""A tenant's record as of one moment, for `stateward verify`.
 
-from collections.abc import Callable
-from typing import BinaryIO
+Nothing here trusts the rows that it copies: a tampered database must still give a file that shows where.
+"""
 
-from django.db import connection, transaction
+import re
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import Any, BinaryIO
 
-from accounts.roster import record
+import psycopg
+from django.db import connection
+
+from accounts.roster import OPERATOR, record
+from audit.models.log import LogLeaf
+from audit.sealing.sealer import seal
+from audit.snapshots import freeze, own_connection, try_lock
+from ledger.keyfiles import held_key
+from ledger.log_keys import signers
 from ledger.models import Stream, Tenant
-from ledger.reading import stored_events
-from sessions.governor import governor_of
-from sessions.states import manifest_of
-from stateward._record.export import ExportWriter
+from ledger.vault import SessionVault
+from stateward._errors import BadValue, RuleViolation, require
+from stateward._record.countersigning import LOG
+from stateward._record.events import Stored
+from stateward._record.export import CHUNK_BYTES, ExportWriter, Scope
+from stateward._record.log import Leaf
 from stateward._record.roster import EXPORT_MADE
+from stateward._record.signatures import SigningKey
+
+EXPORTS_AT_ONCE = 4
+SESSIONS_NAMED = 200
+
+_EVENTS_AT_ONCE = 64
+_LEAVES_AT_ONCE = 5_000
+_BYTES_AT_ONCE = 64 * 1024
+_MANIFEST = re.compile(rb'"manifest":"([0-9a-f]{64})"')
+_EVENTS = f"""
+SELECT header.seq, header.data, body.salt, body.data
+FROM ledger_eventheader header
+LEFT JOIN ledger_eventbody body ON body.stream_id = %(stream)s AND body.seq = header.seq
+    AND body.seq > %(after)s AND body.seq <= %(after)s + {_EVENTS_AT_ONCE}
+WHERE header.stream_id = %(stream)s AND header.seq > %(after)s AND header.seq <= %(after)s + {_EVENTS_AT_ONCE}
+ORDER BY header.seq
+"""
+_EVERY_SESSION = """
+SELECT id::text, seq FROM ledger_stream WHERE tenant_id = %(tenant)s AND id <> tenant_id ORDER BY id
+"""
+_SOME_SESSIONS = """
+WITH RECURSIVE chosen (id) AS (
+    (SELECT unnest(%(sessions)s::uuid[])
+    UNION SELECT stream.id FROM ledger_stream stream JOIN agent_sessions_session ON stream_id = stream.id
+    WHERE %(period)s AND stream.tenant_id = %(tenant)s
+        AND updated_at >= coalesce(%(start)s::timestamptz, '-infinity')
+        AND started_at < coalesce(%(end)s::timestamptz, 'infinity'))
+    UNION SELECT parent FROM agent_sessions_session JOIN chosen ON stream_id = chosen.id
+)
+SELECT id::text, seq FROM chosen JOIN ledger_stream USING (id)
+WHERE tenant_id = %(tenant)s AND id <> tenant_id ORDER BY id
+"""
+_ARTIFACTS = """
+SELECT sha256 FROM agent_sessions_keptartifact WHERE stream_id = %s AND uri NOT LIKE 'git+%%' ORDER BY sha256
+"""
+
+Pieces = Generator[bytes, None, None]
 
 
-def export_tenant(tenant: Tenant, output: BinaryIO, on_session: Callable[[], object] = lambda: None) -> int:
-    """Returns the number of sessions."""
-    governor = governor_of(str(tenant.id))
-    record(tenant.id, EXPORT_MADE, {})
-    writer = ExportWriter(output, str(tenant.id))
-    written: set[str] = set()
-    sessions = 0
-    with transaction.atomic(), connection.cursor() as cursor:
-        # One snapshot, so that no signature rests on a key that was added after the tenant's stream was read.
-        cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-        _write_stream(writer, Stream.objects.get(id=tenant.id))
-        for stream in Stream.objects.filter(tenant=tenant).exclude(id=tenant.id).order_by("id").iterator():
-            manifest = manifest_of(str(stream.id))
-            if manifest.digest not in written:
-                written.add(manifest.digest)
-                writer.manifest(manifest)
-            _write_stream(writer, stream)
-            sessions += 1
-            on_session()
-    writer.close(governor.key)
-    return sessions
+def export_record(
+    tenant: str,
+    *,
+    sessions: Sequence[str] = (),
+    start: datetime | None = None,
+    end: datetime | None = None,
+    artifacts: bool = False,
+    by: str = OPERATOR,
+) -> Pieces:
+    """Some sessions, or those active in a period, or all, with their ancestors. Refuses before the first byte."""
+    scope = Scope(sorted(set(map(str, sessions))), start, end, artifacts)
+    _check(tenant, scope)
+    return _begun(_pieces(tenant, scope, by))
 
 
-def _write_stream(writer: ExportWriter, stream: Stream) -> None:
-    writer.stream(str(stream.id), stream.seq)
-    for stored in stored_events(str(stream.id), until=stream.seq):
-        writer.event(stored)
+def export_tenant(tenant: Tenant, output: BinaryIO) -> None:
+    output.writelines(export_record(str(tenant.id)))
+
+
+def read_record(tenant: str, *, artifacts: bool = False) -> Pieces:
+    """The whole record, for a reader inside the server. No export is recorded."""
+    return _begun(_pieces(tenant, Scope(artifacts=artifacts), None))
+
+
+def _check(tenant: str, scope: Scope) -> None:
+    if scope.sessions and scope.is_period:
+        raise BadValue("Export either sessions or a period, not both.")
+    if scope.start and scope.end and scope.start >= scope.end:
+        raise BadValue("The period must begin before it ends.")
+    if len(scope.sessions) > SESSIONS_NAMED:
+        raise BadValue(f"An export may name {SESSIONS_NAMED} sessions at most. Export a period instead.")
+    ours = Stream.objects.filter(tenant__id=tenant, id__in=scope.sessions).exclude(id=tenant)
+    for unknown in sorted(set(scope.sessions) - set(map(str, ours.values_list("id", flat=True)))):
+        raise BadValue(f"There is no session {unknown}.")
+
+
+def _begun(pieces: Pieces) -> Pieces:
+    next(pieces)
+    return pieces
+
+
+def _pieces(tenant: str, scope: Scope, by: str | None) -> Pieces:
+    with own_connection() as snapshot:
+        if by:
+            free = any(try_lock(snapshot, f"export {tenant} {slot}") for slot in range(EXPORTS_AT_ONCE))
+            require(free, "too_many_exports", f"{EXPORTS_AT_ONCE} exports are running. Wait for one to end.")
+            _record_export(tenant, scope, by)
+        freeze(snapshot)
+        lines = _Export(tenant, scope, snapshot).lines()
+        yield b""
+        piece = bytearray()
+        for line in lines:
+            piece += line
+            if len(piece) >= _BYTES_AT_ONCE:
+                _release()
+                yield bytes(piece)
+                piece.clear()
+        yield bytes(piece)
+
+
+def _record_export(tenant: str, scope: Scope, by: str) -> None:
+    # If the stream's last event is a forgery that names an unknown key, nothing can follow it.
+    with suppress(RuleViolation):
+        record(tenant, EXPORT_MADE, scope.as_json(), by)
+
+
+def _release() -> None:
+    """A download takes as long as its reader likes, so it keeps no pooled connection."""
+    if not connection.in_atomic_block:
+        connection.close()
+
+
+class _Export:
+    def __init__(self, tenant: str, scope: Scope, snapshot: psycopg.Connection) -> None:
+        self._tenant, self._scope, self._snapshot = tenant, scope, snapshot
+        self._writer = ExportWriter()
+        self._manifests: set[bytes] = set()
+        self._size, self._note = self._seal()
+        self._position = self._one("SELECT seq FROM ledger_stream WHERE id = %s", tenant) or 0
+        self._key = self._closing_key()
+
+    def _one(self, query: str, parameter: str) -> Any:
+        row = self._snapshot.execute(query, [parameter]).fetchone()
+        return row[0] if row else None
+
+    def _seal(self) -> tuple[int, str | None]:
+        with suppress(RuleViolation):
+            if checkpoint := seal(self._tenant, snapshot=self._snapshot):
+                return checkpoint.size, checkpoint.note
+        size = self._one("SELECT max(position) + 1 FROM audit_logleaf WHERE tenant_id = %s", self._tenant)
+        last = "SELECT note FROM audit_checkpoint WHERE tenant_id = %s ORDER BY size DESC LIMIT 1"
+        return size or 0, self._one(last, self._tenant)
+
+    def _closing_key(self) -> SigningKey:
+        """The log's key, or else the last one that is ours, so that a forged rotation can be shown."""
+        refusal = RuleViolation("log_broken", "No event of the tenant's stream was signed by the log's key.")
+        for signer in signers(self._tenant, self._position):
+            try:
+                return held_key(LOG, signer)
+            except RuleViolation as violation:
+                refusal = violation
+        raise refusal
+
+    def lines(self) -> Iterator[bytes]:
+        writer, scope = self._writer, self._scope
+        yield writer.opening(self._tenant, scope)
+        yield from self._stream(self._tenant, self._position)
+        yield from self._leaves()
+        yield writer.checkpoint(self._note)
+        with self._snapshot.cursor("sessions") as sessions:
+            chosen = scope.as_json() | {"tenant": self._tenant, "period": scope.is_period}
+            for session, seq in sessions.execute(
+                _EVERY_SESSION if scope.is_whole else _SOME_SESSIONS, chosen
+            ):
+                yield from self._stream(session, seq)
+                if scope.artifacts:
+                    yield from self._artifacts(session)
+        yield writer.closing(self._key)
+
+    def _leaves(self) -> Iterator[bytes]:
+        # Not from the snapshot, which is older than the round that sealed it.
+        leaves = LogLeaf.objects.filter(tenant_id=self._tenant, position__lt=self._size).order_by("position")
+        rows, position = leaves.values_list("position", "stream_id", "seq", "hash"), -1
+        while batch := list(rows.filter(position__gt=position)[:_LEAVES_AT_ONCE]):
+            for position, stream, seq, head in batch:
+                yield self._writer.leaf(position, Leaf(str(stream), seq, head))
+        _release()
+
+    def _stream(self, stream: str, length: int) -> Iterator[bytes]:
+        yield self._writer.stream(stream, length)
+        for after in range(0, length, _EVENTS_AT_ONCE):
+            place = {"stream": stream, "after": after}
+            rows = self._snapshot.execute(_EVENTS, place, prepare=True, binary=True).fetchall()
+            for seq, header, salt, body in rows:
+                if seq <= length:
+                    if (named := _MANIFEST.search(header)) and named[1] not in self._manifests:
+                        yield from self._manifest(named[1])
+                    yield self._writer.event(Stored(header, salt, body))
+            if not rows:
+                return
+
+    def _manifest(self, digest: bytes) -> Iterator[bytes]:
+        self._manifests.add(digest)
+        query = "SELECT data FROM agent_sessions_storedmanifest WHERE digest = %s"
+        if (data := self._one(query, digest.decode())) is not None:
+            yield self._writer.manifest(digest.decode(), data)
+
+    def _artifacts(self, session: str) -> Iterator[bytes]:
+        for (digest,) in self._snapshot.execute(_ARTIFACTS, [session]).fetchall():
+            yield self._writer.artifact(digest)
+            # One that is lost has no chunks, and the verifier says so.
+            with (
+                suppress(RuleViolation),
+                SessionVault(session, self._tenant).open_artifact(digest) as content,
+            ):
+                yield from map(self._writer.chunk, iter(partial(content.read, CHUNK_BYTES), b""))

@@ -16,7 +16,7 @@ NOTIFY_CHANNEL = "stateward_ledger"
 # PostgreSQL holds the notice back until the commit.
 _APPEND = """
 WITH head AS (
-    UPDATE ledger_stream SET seq = %(seq)s, head = %(head)s, updated_at = %(at)s
+    UPDATE ledger_stream SET seq = %(seq)s, head = %(head)s, updated_at = %(at)s, unsealed = true
     WHERE id = %(stream)s::uuid AND seq = %(previous_seq)s AND head = %(previous_head)s AND {guard}
     RETURNING id, tenant_id, seq
 ), events AS (

@@ -24,6 +24,13 @@ class Stream(models.Model):
     seq = models.IntegerField(default=0)
     head = models.CharField(max_length=64, default="")
     updated_at = models.DateTimeField(null=True)
+    # A flag and not a position: an index on a column that changed with each append would slow them all.
+    unsealed = models.BooleanField(db_default=True)
+
+    class Meta:
+        indexes = (
+            models.Index(fields=["tenant"], condition=models.Q(unsealed=True), name="stream_unsealed"),
+        )
 
     def __str__(self) -> str:
         return f"{self.id} at {self.seq}"

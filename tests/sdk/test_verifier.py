@@ -9,9 +9,20 @@ from stateward import _limits as limits
 from stateward._cli import main
 from stateward._record import roster
 from stateward._record.export import encode_line
+from stateward._record.log import note_key
 from stateward._record.signatures import SigningKey
 from stateward._verifier import VerificationFailed, verify
-from tests.sdk.exports import ANN, ANNS_KEY, ANNS_ROLE, CREATED, GOVERNORS_KEY, HISTORY, export, key_added
+from tests.sdk.exports import (
+    ANN,
+    ANNS_KEY,
+    ANNS_ROLE,
+    CREATED,
+    GOVERNORS_KEY,
+    HISTORY,
+    LOG_KEY,
+    export,
+    key_added,
+)
 from tests.sdk.support import GOVERNOR, TENANT, Probe, key_of, signing
 from tests.sdk.workflows import Bank, refunds
 
@@ -41,7 +52,7 @@ def failure(data):
 
 def test_a_good_export(good):
     report = verify(BytesIO(good))
-    assert (report.tenant, report.key) == (TENANT, GOVERNOR.key.id)
+    assert (report.tenant, report.log_key) == (TENANT, str(note_key(TENANT, LOG_KEY.public)))
     assert (report.sessions, report.signatures, report.gated_effects, report.endings) == (2, 2, 1, 1)
 
 
@@ -82,10 +93,14 @@ def test_a_file_cut_short_or_added_to(good):
         (1, {"events": 0}, "cannot be empty"),
         (1, {"events": "4"}, "not well formed"),
         (2, {"body": None}, "body is missing"),
+        (6, {"position": 1}, "leaf is missing"),
+        (6, {"seq": True}, "not well formed"),
+        (6, {"hash": "0" * 64}, "leaves are not its own"),
+        (9, {"note": None}, "The log has none"),
         (2, {"salt": "00 " * 16}, "salt was changed"),
         (2, {"salt": "00" * 15, "body": "\0{}"}, "does not match the digest"),
-        (6, {"digest": "0" * 64}, "manifest does not match"),
-        (-1, {"extra": 1}, "line was changed"),
+        (11, {"digest": "0" * 64}, "manifest does not match"),
+        (-1, {"extra": 1}, "not an unchanged end line"),
     ],
 )
 def test_a_changed_line(good, line, change, message):
@@ -152,9 +167,7 @@ def test_a_signature_outlives_its_key_and_role(paid):
 def test_a_forger_cannot_pass_their_key_off_as_the_governors():
     forger = SigningKey()
     forger.id = GOVERNOR.key.id
-    assert "id is not its own" in failure(
-        export(None, history=[key_added("governor", forger)], signer=forger)
-    )
+    assert "id is not its own" in failure(export(None, history=[key_added("governor", forger)]))
 
 
 def test_a_wrong_table_of_contents(paid):
@@ -162,7 +175,7 @@ def test_a_wrong_table_of_contents(paid):
     assert "appears twice" in failure(export(MANIFEST, events, events))
     assert "manifest is not in the export" in failure(export(None, events))
     assert "should come next" in failure(export(MANIFEST, events[:2] + events[3:]))
-    assert "did not hold this key" in failure(export(MANIFEST, events, signer=key_of(ANN)))
+    assert "not signed by the log's key" in failure(export(MANIFEST, events, signer=key_of(ANN)))
 
 
 def test_the_command_exits_0_or_1(good, tmp_path, capsys):
@@ -171,7 +184,7 @@ def test_the_command_exits_0_or_1(good, tmp_path, capsys):
     assert "Cannot read" in capsys.readouterr().err
     file.write_bytes(good)
     assert main(["verify", str(file)]) == 0
-    assert GOVERNOR.key.id in capsys.readouterr().out
+    assert str(note_key(TENANT, LOG_KEY.public)) in capsys.readouterr().out
     file.write_bytes(good.replace(b'"digest":"', b'"digest":"\\u001b', 1))
     assert main(["verify", str(file)]) == 1
     assert capsys.readouterr().out.startswith("NOT VERIFIED. Manifest \\x1b")

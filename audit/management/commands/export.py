@@ -1,16 +1,17 @@
-import os
-import tempfile
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 from django.core.management import BaseCommand, CommandError
 from tqdm import tqdm
 
 from accounts.setup import add_tenant_option, chosen_tenant
-from audit.export import export_tenant
-from ledger.models import Stream
-from sessions.governor import governor_of
+from audit.export import export_record
+from audit.files import whole_file
+from audit.periods import read_moment
+from audit.sealing.status import sealing_status
+from stateward import RuleViolation
 
 
 class Command(BaseCommand):
@@ -18,24 +19,40 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--output", required=True, type=Path, metavar="FILE", help="the file to write")
+        parser.add_argument(
+            "--session",
+            action="append",
+            default=[],
+            type=UUID,
+            metavar="ID",
+            help="only this one; repeatable",
+        )
+        parser.add_argument(
+            "--start", metavar="DAY", help="only sessions active from this day or time, in UTC"
+        )
+        parser.add_argument(
+            "--end", metavar="DAY", help="only sessions begun by the end of this day, or this time"
+        )
+        parser.add_argument("--artifacts", action="store_true", help="include the bytes of artifacts")
         add_tenant_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        tenant, output = chosen_tenant(options["tenant"]), options["output"]
-        if output.exists() and not output.is_file():
-            raise CommandError(f"Cannot write {output}: it is not an ordinary file.", returncode=2)
-        total = Stream.objects.filter(tenant=tenant).count() - 1
+        tenant, output = str(chosen_tenant(options["tenant"]).id), options["output"]
         try:
-            # An earlier export stays whole until this one is.
-            with tempfile.TemporaryDirectory(dir=output.parent, prefix=".export-") as folder:
-                draft = Path(folder, "draft")
-                draft.touch(mode=0o600)
-                with draft.open("wb") as file, tqdm(total=total, delay=1, leave=False, disable=None) as bar:
-                    sessions = export_tenant(tenant, file, bar.update)
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(output)
-        except OSError as error:
-            raise CommandError(f"Cannot write {output}: {error.strerror}.", returncode=2) from None
-        key = governor_of(str(tenant.id)).key.id
-        self.stdout.write(f"Wrote {sessions:,} sessions to {output}, signed by the Governor key {key}.")
+            start, end = (
+                read_moment(options[name], f"--{name}", is_end=name == "end") if options[name] else None
+                for name in ("start", "end")
+            )
+            with whole_file(output) as file, tqdm(unit="B", unit_scale=True, delay=1, disable=None) as bar:
+                for piece in export_record(
+                    tenant, sessions=options["session"], start=start, end=end, artifacts=options["artifacts"]
+                ):
+                    bar.update(file.write(piece))
+        except RuleViolation as violation:
+            raise CommandError(violation.reason, returncode=2) from None
+        status = sealing_status(tenant)
+        self.stdout.write(f"Wrote {output.stat().st_size:,} bytes to {output}.")
+        if status.trouble:
+            self.stderr.write(f"The log could not be sealed. {status.trouble} Verify the file to learn more.")
+        else:
+            self.stdout.write(f"The log's key is {status.log_key}")

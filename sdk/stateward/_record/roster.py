@@ -21,6 +21,7 @@ TOKEN_REVOKED = "token.revoked"
 LIMIT_SET = "limit.set"
 POLICY_TIGHTENED = "policy.tightened"
 EXPORT_MADE = "export.made"
+LOG_ROTATED = "log.rotated"
 
 
 @dataclass
@@ -69,16 +70,20 @@ class Roster:
         return history[known - 1][1] if known else None
 
     def check(self, header: Header) -> None:
-        """Check a header's signature, and that its signer held the key and the role then."""
+        """Check a header's signature, and that its signer held the key and the role where it says."""
+        if signature := header.signature:
+            self.check_standing(header, signature.roster)
+            check_signature(self.keys[signature.key].public, signature.digests, signature.value)
+
+    def check_standing(self, header: Header, position: int) -> None:
         if (signature := header.signature) is None:
             return
-        # A customer holds no key: the Governor signs that their token confirmed.
-        holder = GOVERNOR if header.actor.startswith("customer:") else header.actor
-        public = self.public_key(signature.key, holder, signature.roster)
-        check_signature(public, signature.digests, signature.value)
+        # Only members hold keys. For anyone else, such as a customer, the Governor signs what they did.
+        holder = header.actor if header.actor.startswith("member:") else GOVERNOR
+        self.public_key(signature.key, holder, position)
         if holder != GOVERNOR:
             history = self.roles.get(header.actor, [])
-            known = bisect_right(history, signature.roster, key=lambda change: change[0])
+            known = bisect_right(history, position, key=lambda change: change[0])
             held = history[known - 1][1] if known else []
             require(
                 signature.role in held, "role", f"The signer did not hold the role {signature.role} then."

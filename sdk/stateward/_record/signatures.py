@@ -41,37 +41,37 @@ class Signature:
         return self.value.startswith(PASSKEY_PREFIX)
 
 
-def _digest(domain: str, *lines: object) -> str:
+def digest_of(domain: str, *lines: object) -> str:
     return sha256("\n".join([f"stateward/{domain}/1", *map(str, lines)]).encode()).hexdigest()
 
 
 def statement_digest(statement: str) -> str:
-    return _digest("statement", statement)
+    return digest_of("statement", statement)
 
 
 def ending_digest(session: str, head: str, outcome: str) -> str:
     """The statement of an ending that the Governor signs: this outcome, after exactly this history."""
-    return _digest("ending", session, head, outcome)
+    return digest_of("ending", session, head, outcome)
 
 
 def order_digest(kind: str, session: str, head: str, detail: object = "") -> str:
     """The statement of a rollback, a migration or an erasure, after exactly this history."""
-    return _digest("order", kind, session, head, detail)
+    return digest_of("order", kind, session, head, detail)
 
 
 def note_digest(salt: str, seen: int = 0, reason: str = "", message: str = "", edit: str = "") -> str:
     """The signer's own words, salted so that they cannot be guessed from a header."""
     texts = (reason, message, edit) if edit else (reason, message)
-    return _digest("note", salt, seen, *(sha256(text.encode()).hexdigest() for text in texts))
+    return digest_of("note", salt, seen, *(sha256(text.encode()).hexdigest() for text in texts))
 
 
 def ballot_digest(statement: str, verdict: str, signer: str, note: str) -> str:
-    return _digest("ballot", statement, verdict, signer, note)
+    return digest_of("ballot", statement, verdict, signer, note)
 
 
 def passkey_change_digest(member: str, challenge: str) -> str:
     """What a member's passkey signs to let their passkeys be changed."""
-    return _digest("passkeys", member, challenge)
+    return digest_of("passkeys", member, challenge)
 
 
 def signed_bytes(digests: Sequence[str]) -> bytes:
@@ -99,8 +99,8 @@ def write_public_key(key: PublicKey) -> str:
 
 def key_id(public: str) -> str:
     if public.startswith(PASSKEY_PREFIX):
-        return _digest("key", Passkey.read(public).public)[:32]
-    return _digest("key", write_public_key(read_public_key(public)))[:32]
+        return digest_of("key", Passkey.read(public).public)[:32]
+    return digest_of("key", write_public_key(read_public_key(public)))[:32]
 
 
 def check_signature(public: str, digests: Sequence[str], value: str) -> None:
@@ -128,7 +128,7 @@ def check_signature(public: str, digests: Sequence[str], value: str) -> None:
 
 
 class SigningKey:
-    """An Ed25519 private key: the Governor's, or a reviewer's key file."""
+    """An Ed25519 private key: the Governor's, the log's, or a reviewer's key file."""
 
     def __init__(self, private: ed25519.Ed25519PrivateKey | None = None) -> None:
         self._private = private or ed25519.Ed25519PrivateKey.generate()
@@ -151,4 +151,7 @@ class SigningKey:
         )
 
     def sign(self, digests: Sequence[str]) -> str:
-        return b64encode(self._private.sign(signed_bytes(digests))).decode()
+        return b64encode(self.sign_bytes(signed_bytes(digests))).decode()
+
+    def sign_bytes(self, data: bytes) -> bytes:
+        return self._private.sign(data)

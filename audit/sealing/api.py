@@ -1,0 +1,149 @@
+"""Exports, checkpoints and proofs, for tokens with the scope `audit`."""
+
+from datetime import datetime
+from uuid import UUID
+
+from django.http import Http404, HttpResponseBase
+from django.shortcuts import get_object_or_404
+from pydantic import BaseModel, Field
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from accounts.api import ApiView, query_choice, query_number
+from accounts.models import Scope
+from accounts.operations import Operation
+from audit.periods import read_moment
+from audit.sealing.downloads import EXPORT_TYPE, checkpoint_response, export_response
+from audit.sealing.proofs import consistency_proof, proof_for
+from audit.sealing.sealer import seal
+from audit.sealing.status import sealing_status
+from ledger.models import Stream
+from stateward._codec import plain
+from stateward._errors import BadValue, RuleViolation
+
+_MOMENT = {"type": "string", "description": "A day, which counts whole, or a time. UTC unless it has a zone."}
+
+
+class LastCheck(BaseModel):
+    ok: bool
+    message: str
+    finished_at: datetime | None
+
+
+class LogStatus(BaseModel):
+    key: str = Field(description="What `stateward verify --trust` takes.")
+    size: int
+    checkpoint: str | None
+    unsealed_streams: int
+    lag_seconds: int
+    trouble: str | None = Field(description="Why the log cannot be sealed.")
+    last_check: LastCheck | None
+
+
+class Inclusion(BaseModel):
+    position: int
+    stream: UUID
+    seq: int
+    hash: str
+    path: list[str]
+    checkpoint: str
+
+
+class Consistency(BaseModel):
+    path: list[str]
+    checkpoint: str
+
+
+class _AuditView(ApiView):
+    read_scope = Scope.AUDIT
+
+    @property
+    def tenant(self) -> str:
+        return str(self.token.tenant_id)
+
+
+class Export(_AuditView):
+    http_method_names = ["get"]  # a HEAD would record an export that never left
+
+    @Operation(
+        "Export the record",
+        None,
+        media_type=EXPORT_TYPE,
+        query={
+            "session": {"type": "array", "items": {"type": "string", "format": "uuid"}},
+            "start": _MOMENT,
+            "end": _MOMENT,
+            "artifacts": {"type": "boolean"},
+        },
+    )
+    def get(self, request: Request) -> HttpResponseBase:
+        """Some sessions, those active in a period, or all, for `stateward verify`. The export is recorded."""
+        query = request.query_params
+        try:
+            sessions = [str(UUID(each)) for each in query.getlist("session")]
+        except ValueError:
+            raise BadValue("`session` must be an id.") from None
+        start, end = (
+            read_moment(query[name], f"`{name}`", is_end=name == "end") if name in query else None
+            for name in ("start", "end")
+        )
+        return export_response(
+            request._request,
+            self.tenant,
+            sessions=sessions,
+            start=start,
+            end=end,
+            artifacts=query_choice(query, "artifacts", ["true", "false"]) == "true",
+            by=self.token.actor,
+        )
+
+
+class Log(_AuditView):
+    @Operation("Read the state of sealing", LogStatus)
+    def get(self, request: Request) -> Response:
+        status = sealing_status(self.tenant)
+        reply = LogStatus(
+            key=status.log_key,
+            size=status.size,
+            checkpoint=status.checkpoint.note if status.checkpoint else None,
+            unsealed_streams=status.unsealed,
+            lag_seconds=int(status.lag.total_seconds()),
+            trouble=status.trouble or None,
+            last_check=LastCheck.model_validate(status.check, from_attributes=True) if status.check else None,
+        )
+        return Response(plain(reply))
+
+
+class LatestCheckpoint(_AuditView):
+    @Operation("Get a checkpoint", None, media_type="text/plain")
+    def get(self, request: Request) -> HttpResponseBase:
+        """A signed note that covers everything so far. Keep it for `stateward verify --since`."""
+        return checkpoint_response(self.tenant)
+
+
+class ConsistencyProof(_AuditView):
+    @Operation(
+        "Prove that the log was only added to", Consistency, query={"size": {"type": "integer", "minimum": 1}}
+    )
+    def get(self, request: Request) -> Response:
+        """The proof of RFC 9162, in hex, from the checkpoint of that `size` to the latest."""
+        size = query_number(request.query_params, "size", 1, least=1, most=10**11 - 1)
+        if (checkpoint := seal(self.tenant)) is None:
+            raise Http404
+        return Response({"path": consistency_proof(checkpoint, size), "checkpoint": checkpoint.note})
+
+
+class InclusionProof(_AuditView):
+    @Operation("Prove that an event is in the log", Inclusion)
+    def get(self, request: Request, session_id: UUID, seq: int) -> Response:
+        """The proof of RFC 9162, in hex, of the session's first leaf at or after the event."""
+        stream = get_object_or_404(Stream, tenant=self.tenant, id=session_id)
+        if not 0 < seq <= stream.seq:
+            raise Http404
+        if (proof := proof_for(str(session_id), seq)) is None:
+            seal(self.tenant)
+            proof = proof_for(str(session_id), seq)
+        if proof is None or not proof.holds:
+            raise RuleViolation("log_broken", "The log does not hold this event. Verify the record.")
+        found = {name: getattr(proof, name) for name in Inclusion.model_fields}
+        return Response(found | {"checkpoint": proof.checkpoint.note})

@@ -1,0 +1,117 @@
+"""A round of sealing: a leaf for each stream that has moved, then one for the tenant's, then a checkpoint.
+
+A round takes all its heads from one snapshot. An event therefore happened between the tenant's leaves on either
+side of its own, which lets a verifier say what the roster was then without a clock.
+"""
+
+import logging
+from collections.abc import Iterable
+from contextlib import suppress
+
+import psycopg
+from django.db import connection, transaction
+from django.utils import timezone
+
+from audit.models.log import Checkpoint, LogLeaf, Sealer
+from audit.sealing.tree import frontier_at, last_checkpoint
+from ledger.log_keys import log_key
+from ledger.models import Stream
+from stateward._errors import RuleViolation, require
+from stateward._record.log import Leaf, TreeHead, note_key
+from stateward._record.merkle import Frontier
+
+logger = logging.getLogger(__name__)
+
+_BATCH = 2_000
+_SEALED = "coalesce((SELECT max(seq) FROM audit_logleaf WHERE stream_id = stream.id), 0)"
+# By each stream's own position. A cursor over time or over ids would miss a transaction that commits late.
+_HEADS = f"""
+SELECT id::text, seq, head, true FROM ledger_stream stream
+WHERE tenant_id = %(tenant)s AND unsealed AND id <> tenant_id AND seq > {_SEALED}
+UNION ALL
+SELECT id::text, seq, head, seq > {_SEALED} FROM ledger_stream stream WHERE id = %(tenant)s
+"""
+_ADD = "COPY audit_logleaf (tenant_id, position, stream_id, seq, hash, subtrees) FROM STDIN"
+_CLEAR = f"""
+UPDATE ledger_stream SET unsealed = false WHERE id = ANY(ARRAY(
+    SELECT id FROM ledger_stream stream WHERE tenant_id = %s AND unsealed AND seq <= {_SEALED}
+    LIMIT {_BATCH} FOR NO KEY UPDATE SKIP LOCKED
+))
+"""
+
+
+def seal_what_is_due() -> None:
+    for tenant in Stream.objects.filter(unsealed=True).values_list("tenant_id", flat=True).distinct():
+        with suppress(RuleViolation):  # kept as the tenant's trouble, and no reason to neglect the others
+            seal(str(tenant), wait=False)
+
+
+def seal(tenant: str, *, wait: bool = True, snapshot: psycopg.Connection | None = None) -> Checkpoint | None:
+    """The checkpoint that covers everything so far, or None if `wait` is off and another sealer is at work.
+
+    `snapshot` is a repeatable-read connection that has read nothing yet. The round seals exactly what it sees.
+    """
+    Sealer.objects.bulk_create([Sealer(tenant_id=tenant)], ignore_conflicts=True)
+    sealers = Sealer.objects.filter(tenant__id=tenant)
+    try:
+        with transaction.atomic(), connection.wrap_database_errors:
+            # A frozen process must not be the sealer for ever.
+            connection.connection.execute("SET LOCAL idle_in_transaction_session_timeout = '30s'")
+            if not sealers.select_for_update(skip_locked=not wait).first():
+                return None
+            checkpoint = _round(tenant, snapshot or connection.connection)
+    except RuleViolation as violation:
+        if sealers.exclude(trouble=violation.reason).update(trouble=violation.reason):
+            logger.error("The log of tenant %s cannot be sealed. %s", tenant, violation.reason)
+        raise
+    with connection.cursor() as cursor:
+        cursor.execute(_CLEAR, [tenant])
+        while cursor.rowcount == _BATCH:
+            cursor.execute(_CLEAR, [tenant])
+    return checkpoint
+
+
+def _round(tenant: str, source: psycopg.Connection) -> Checkpoint | None:
+    last = last_checkpoint(tenant)
+    tree = _tree_as_signed(tenant, last)
+    size_before, own, own_moved = tree.size, None, False
+    with source.cursor("heads") as heads:
+        heads.execute(_HEADS, {"tenant": tenant})
+        while rows := heads.fetchmany(_BATCH):
+            _add(tenant, tree, (Leaf(*row[:3]) for row in rows if row[0] != tenant))
+            for stream, seq, head, moved in rows:
+                if stream == tenant:
+                    own, own_moved = Leaf(stream, seq, head), moved
+    if own is None:
+        raise RuleViolation("log_broken", "The tenant's own stream is missing.")
+    if tree.size == size_before and not own_moved:
+        Sealer.objects.filter(tenant__id=tenant).exclude(trouble="").update(trouble="")
+        return last
+    _add(tenant, tree, [own])
+    note = TreeHead(tenant, tree.size, tree.root).sign(log_key(tenant, own.seq))
+    Sealer.objects.filter(tenant__id=tenant).update(trouble="", unsent=True)
+    return Checkpoint.objects.create(tenant_id=tenant, size=tree.size, note=note, made_at=timezone.now())
+
+
+def _tree_as_signed(tenant: str, last: Checkpoint | None) -> Frontier:
+    """The log's key must never vouch for a tree that somebody has changed in the database."""
+    newest = LogLeaf.objects.filter(tenant_id=tenant).order_by("-position").first()
+    size = newest.position + 1 if newest else 0
+    require(size == (last.size if last else 0), "log_broken", "The log does not end at its last checkpoint.")
+    tree = frontier_at(tenant, size)
+    if last and newest:
+        same = TreeHead.read(last.note) == (tenant, size, tree.root)
+        require(same, "log_broken", "The log no longer matches its last checkpoint.")
+        try:
+            key = log_key(tenant, newest.seq)
+        except RuleViolation:
+            return tree  # it was lost. Signing needs its successor, and a verifier sees the break.
+        signed = note_key(tenant, key.public).signed(last.note)
+        require(signed, "log_broken", "The last checkpoint was not signed by the log's key.")
+    return tree
+
+
+def _add(tenant: str, tree: Frontier, leaves: Iterable[Leaf]) -> None:
+    with connection.connection.cursor() as cursor, cursor.copy(_ADD) as copy:
+        for leaf in leaves:
+            copy.write_row((tenant, tree.size, *leaf, b"".join(tree.add(bytes(leaf)))))

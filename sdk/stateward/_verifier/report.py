@@ -1,0 +1,85 @@
+"""What a verified export proves and what it does not, in plain words."""
+
+from dataclasses import asdict, dataclass, field
+
+from stateward._codec import JsonObject
+from stateward._record.export import Scope
+
+
+def _count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+@dataclass
+class Report:
+    tenant: str = ""
+    scope: Scope = field(default_factory=Scope)
+    log_key: str = ""
+    trusted: bool = False
+    checkpoint: str = ""
+    leaves: int = 0
+    since: int = 0
+    """The size of the earlier checkpoint, if one was given."""
+    key_breaks: list[int] = field(default_factory=list)
+    """The events of the tenant's stream at which a log key came in without its predecessor's word."""
+    sessions: int = 0
+    events: int = 0
+    signatures: int = 0
+    gated_effects: int = 0
+    endings: int = 0
+    returns: int = 0
+    """Forks and rollbacks that were checked against their source."""
+    forks_of_erased: int = 0
+    erased: int = 0
+    artifacts: int = 0
+    unsealed: int = 0
+
+    @property
+    def headline(self) -> str:
+        counts = ((self.sessions, "session"), (self.events, "event"), (self.signatures, "signature"))
+        return f"Verified: {', '.join(_count(*each) for each in counts)}."
+
+    @property
+    def proved(self) -> list[str]:
+        said = {
+            "The record was signed by the key that you trust, or by one that it handed over to.": self.trusted,
+            f"Each sealed event is the one in the log, whose checkpoint has {self.leaves:,} leaves.": True,
+            "No sealed session was left out.": self.scope.is_whole,
+            f"Since your checkpoint of {self.since:,} leaves, the log was only added to.": self.since,
+            f"Each of the {self.gated_effects:,} gated effects and {self.endings:,} endings had its own signed "
+            "Decision, from enough signers who held the key and the role then.": True,
+            "Each gated effect had exactly the arguments that were signed, and no model wrote a Fact.": True,
+            f"Each of the {self.returns:,} forks and rollbacks carries what its source held.": self.returns,
+            f"The bytes of {_count(self.artifacts, 'artifact')} match the record.": self.artifacts,
+        }
+        return [words for words, applies in said.items() if applies]
+
+    @property
+    def not_proved(self) -> list[str]:
+        said = {
+            "Who made this file: with no trusted key, it only agrees with itself. Get the log's key from "
+            f"somewhere else, and give it to --trust. This file names {self.log_key}": not self.trusted,
+            "That whoever holds the log's key never rewrote history. For that, give --since a checkpoint "
+            "that you kept.": not self.since,
+            "That these are all the sessions of the period. Only a whole export shows that.": self.scope.is_period,
+            f"The last {_count(self.unsealed, 'event')} of their streams: no checkpoint covers them, so they "
+            "could still be changed or cut. --strict refuses this.": self.unsealed,
+            f"The values, arguments and quorums in {_count(self.erased, 'erased session')}. The order of "
+            "events and every signature were checked.": self.erased,
+            f"What was carried into {_count(self.forks_of_erased, 'fork')} from an erased session.": (
+                self.forks_of_erased
+            ),
+            f"That the log's earlier key agreed to the new one, at event {', '.join(map(str, self.key_breaks))} "
+            "of the tenant's stream: it was declared lost.": self.key_breaks,
+            "That what tools reported was true, or that the server's clock was right.": True,
+        }
+        return [words for words, applies in said.items() if applies]
+
+    def as_text(self) -> str:
+        lists = {"Proved": self.proved, "Not proved": self.not_proved}
+        parts = ("\n- ".join([f"{title}:", *items]) for title, items in lists.items())
+        return "\n\n".join([self.headline, *parts])
+
+    def as_json(self) -> JsonObject:
+        words = {"scope": self.scope.as_json(), "proved": self.proved, "not_proved": self.not_proved}
+        return {"verified": True} | asdict(self) | words
