@@ -1,3 +1,10 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from gateway.asking import api as asking
+
+urlpatterns = [
+    path("approvals", asking.Approvals.as_view()),
+    path("approvals/<uuid:approval_id>", asking.ApprovalDetail.as_view()),
+    path("approvals/<uuid:approval_id>/claim", asking.ApprovalClaim.as_view()),
+    path("approvals/<uuid:approval_id>/outcome", asking.ApprovalOutcome.as_view()),
+]

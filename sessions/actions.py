@@ -22,6 +22,7 @@ from stateward._engine.decide import decide
 from stateward._engine.decide.calls import unknown_outcomes
 from stateward._engine.state import SessionState
 from stateward._errors import require
+from stateward._manifest import Manifest
 from stateward._references import conceal
 
 Values = Mapping[str, object]
@@ -35,7 +36,7 @@ class Outcome(NamedTuple):
 
 def start_session(
     tenant: object,
-    workflow: Workflow,
+    workflow: Workflow | Manifest,
     *,
     actor: str,
     inputs: Values | None = None,
@@ -44,14 +45,16 @@ def start_session(
     reference: str = "",
     key: str | None = None,
 ) -> Outcome:
+    """A manifest alone will do for a workflow whose nodes run outside."""
+    code, manifest = (workflow, workflow._manifest) if isinstance(workflow, Workflow) else (None, workflow)
     request = _request(key, [workflow.name, inputs or {}, facts or {}, subjects, reference])
     if earlier := _earlier(str(tenant), request):
         return earlier
-    blank, governor = SessionState(str(uuid4()), workflow._manifest), governor_of(str(tenant))
-    store_manifest(workflow._manifest)
+    blank, governor = SessionState(str(uuid4()), manifest), governor_of(str(tenant))
+    store_manifest(manifest)
     try:
         with transaction.atomic():
-            values = stored_values(workflow, SessionVault(blank.id, str(tenant)), inputs, facts)
+            values = stored_values(code, SessionVault(blank.id, str(tenant)), inputs, facts)
             about: JsonObject = {"subjects": tuple(subjects), "reference": reference, "request": request}
             change = decide(
                 blank,

@@ -11,7 +11,7 @@ from accounts.access import MemberRequest, admin_page
 from ledger.models import Tenant
 from sessions.models import Session
 from sessions.registry import configured_workflows, load_manifest
-from stateward._manifest import Manifest, NodeSpec
+from stateward._manifest import REQUEST_PREFIX, Manifest, NodeSpec
 
 
 class Version(NamedTuple):
@@ -26,7 +26,9 @@ class Version(NamedTuple):
 
 def versions_of(tenant: Tenant) -> list[Version]:
     """By name, with the one that new sessions get first."""
-    used = dict(Session.objects.filter(tenant=tenant).values_list("manifest").annotate(Count("pk")))
+    # A request for approval has a manifest of its own, and its policy has a page of its own.
+    sessions = Session.objects.filter(tenant=tenant).exclude(workflow__startswith=REQUEST_PREFIX)
+    used = dict(sessions.values_list("manifest").annotate(Count("pk")))
     loaded = configured_workflows()
     found = [Version(each._manifest, True, used.get(digest, 0)) for digest, each in loaded.items()]
     found += [Version(load_manifest(digest), False, used[digest]) for digest in used if digest not in loaded]

@@ -24,6 +24,7 @@ PROPOSE = "propose"
 FINISH = "finish"
 HANDOFF_PREFIX = "handoff_to_"
 READ_ARTIFACT = "read_artifact"
+REQUEST_PREFIX = "ask-"
 PERSON = "person"
 JOIN = "join"
 LOCK_FIELD = re.compile(r"\{([\w.]+)\}")
@@ -160,6 +161,8 @@ class StepSpec(_Spec):
     verifies: str | None = None
     unavailable: str | None = None
     resets: tuple[str, ...] = ()
+    arguments: str | None = None
+    """The Input that holds the call's own arguments, which a reviewer may edit as they may a model's."""
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -226,6 +229,8 @@ class Manifest(_Spec):
     budget: BudgetSpec
     ending: PolicySpec | None = None
     invariants: tuple[tuple[str, str], ...] = ()
+    outside: bool = False
+    """Its models and tools run elsewhere, and take their turns over HTTP. No worker has code for them."""
     slots: dict[str, SlotSpec]
     tools: dict[str, ToolSpec]
     nodes: dict[str, NodeSpec]
@@ -284,6 +289,12 @@ class Manifest(_Spec):
             name: timedelta(seconds=slot.max_age_seconds)
             for name, slot in self.slots.items()
             if slot.max_age_seconds
+        }
+
+    @cached_property
+    def argument_slots(self) -> set[str]:
+        return {
+            each.arguments for each in self.nodes.values() if isinstance(each, StepSpec) and each.arguments
         }
 
     @cached_property

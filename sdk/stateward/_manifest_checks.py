@@ -18,6 +18,7 @@ from stateward._manifest import (
     PERSON,
     PROPOSE,
     READ_ARTIFACT,
+    REQUEST_PREFIX,
     AgentSpec,
     GateSpec,
     Manifest,
@@ -95,6 +96,10 @@ class _Checks:
                 not NAME.fullmatch(name),
                 f"{name!r} is not a usable name. Use a letter, then up to 49 letters, digits, _ or -.",
             )
+        refuse_if(
+            manifest.name.lower().startswith(REQUEST_PREFIX),
+            f"names that begin {REQUEST_PREFIX!r} are kept for requests for approval. Choose another.",
+        )
         taken = [
             *(RESERVED_NAMES & manifest.slots.keys()),
             *((ENDINGS | {PERSON, JOIN}) & manifest.nodes.keys()),
@@ -246,6 +251,7 @@ class _Checks:
 
     def check_step(self, where: str, step: StepSpec) -> None:
         refuse_if(step.tool not in self.manifest.tools, f"{where} uses the unknown tool {step.tool!r}.")
+        refuse_if(step.arguments, f"{where} has `arguments`, which only a request for approval can have.")
         for name in step.resets:
             self.check_slot(where, name)
             refuse_if(

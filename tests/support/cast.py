@@ -7,6 +7,7 @@ from django.contrib.auth.models import User
 from django.test import Client
 
 from accounts.actions import add_key, add_member, create_tenant, issue_token
+from accounts.models import Scope
 from approvals.actions import sign_with_key_file
 from approvals.models import Gate
 from sessions.actions import send_input, start_session
@@ -60,7 +61,7 @@ class Cast:
 
     def __init__(self):
         self.tenant = create_tenant(f"test-{uuid4().hex}", "Test tenant")
-        self.token, secret = issue_token(self.tenant, "Test backend", ["read", "write", "settle", "vouch"])
+        self.token, secret = issue_token(self.tenant, "Test backend", Scope.values)
         self.api = Api(secret)
 
     supervisor = cached_property(lambda self: Person(self.tenant, "Sam", "supervisor"))

@@ -32,6 +32,12 @@ def need(state: SessionState, branch: Branch) -> Need:
     return "model" if state.manifest.agent(branch.node) else "nothing"
 
 
+def awaits_outsider(state: SessionState, branch: Branch) -> bool:
+    """It is an outside agent's turn, and they have not begun it."""
+    begun = branch.calls and branch.calls[0].in_flight
+    return state.manifest.outside and not begun and need(state, branch) in ("tool", "model")
+
+
 def idle_deadline(state: SessionState, branch: Branch) -> datetime | None:
     seconds = state.manifest.budget.idle_seconds
     if branch.halt or branch.refresh or state.held or not (seconds and branch.listening_since):
@@ -44,7 +50,7 @@ def due(state: SessionState) -> dict[str, datetime]:
     times = {
         name: branch.not_before
         for name, branch in state.branches.items()
-        if need(state, branch) in ("tool", "model")
+        if need(state, branch) in ("tool", "model") and not awaits_outsider(state, branch)
     }
     times |= {name: when for name, branch in state.branches.items() if (when := idle_deadline(state, branch))}
     for gate in state.gates.values():
@@ -57,7 +63,10 @@ def due(state: SessionState) -> dict[str, datetime]:
 def derived_status(state: SessionState) -> Status:
     if state.ended and state.status:
         return state.status
-    needs = {need(state, branch) for branch in state.branches.values()}
+    needs = {
+        "outsider" if awaits_outsider(state, branch) else need(state, branch)
+        for branch in state.branches.values()
+    }
     if "person" in needs and not state.taken_over:
         return Status.ESCALATED
     if state.held:

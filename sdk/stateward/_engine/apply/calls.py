@@ -1,7 +1,7 @@
 """Folding a tool call: its intent, its result, its failures, and the settling of an unknown outcome."""
 
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 
 from stateward import _limits as limits
@@ -85,6 +85,9 @@ def effect_started(state: SessionState, header: Header, body: JsonObject) -> Non
     else:
         require(not header.gate, "no_gate", "The header names a Decision that the event does not spend.")
     update_call(branch, replace(call, intent=body["args"], in_flight=True))
+    if state.manifest.outside:
+        # Nobody outside holds a lease, so a timer finds out that they are gone.
+        branch.not_before = header.at + timedelta(seconds=state.budget.step_seconds)
 
 
 def _answered_call(state: SessionState, header: Header, body: JsonObject) -> tuple[Branch, ToolSpec]:

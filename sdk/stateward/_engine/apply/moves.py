@@ -44,6 +44,8 @@ def write(
     check_kind(state, slot, kind)
     require(slot in header.slots, "slots", "The event writes a slot that its header does not name.")
     shape, old = state.manifest.slots[slot].shape, state.cells.get(slot)
+    if old and slot in state.manifest.argument_slots:
+        raise RuleViolation(CODE, "A request's arguments change only by a reviewer's edit at its gate.")
     if shape == "single":
         if not (header.kind == Kind.FACT_REFRESHED and same(state.value(slot), value)):
             check_rules(state, slot, value)
@@ -112,7 +114,8 @@ def enter(state: SessionState, branch: Branch, target: str) -> None:
     admit(state, branch)
     node = state.manifest.nodes[target]
     if isinstance(node, StepSpec):
-        branch.calls, branch.position = (Call(0, node.tool, item=branch.item),), 1
+        arguments = state.value(node.arguments) if node.arguments else {}
+        branch.calls, branch.position = (Call(0, node.tool, arguments, item=branch.item),), 1
     elif isinstance(node, AgentSpec) and node.chats:
         reads_customer = MESSAGE_SLOT in node.reads
         waiting = state.unanswered if reads_customer else state.unheard

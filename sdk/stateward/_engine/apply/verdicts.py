@@ -10,7 +10,7 @@ from stateward._engine.apply.moves import person_acted
 from stateward._engine.queries import holds
 from stateward._engine.state import Halt, OpenGate, SessionState
 from stateward._errors import RuleViolation, require
-from stateward._manifest import GateSpec
+from stateward._manifest import GateSpec, StepSpec
 from stateward._record.events import Header
 from stateward._record.signatures import (
     APPROVE,
@@ -126,7 +126,8 @@ def verdicts_for(state: SessionState, gate: OpenGate) -> list[str]:
         slot = manifest.slots[node.proposal]
         has_guesses = (slot.kind, slot.shape) == ("proposal", "single")
     else:
-        tools = [manifest.tools[call["tool"]] for call in gate.calls if manifest.agent(gate.node)]
+        chosen = manifest.agent(gate.node) or (isinstance(node, StepSpec) and node.arguments)
+        tools = [manifest.tools[call["tool"]] for call in gate.calls if chosen]
         has_guesses = any(tool.parameters.get("properties") for tool in tools)
     return [
         APPROVE,

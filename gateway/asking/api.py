@@ -1,0 +1,78 @@
+"""The API's routes for requests for approval."""
+
+from uuid import UUID
+
+from django.http import Http404
+from django.shortcuts import get_object_or_404
+from django.urls import reverse
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from accounts import api
+from accounts.idempotency import key_of
+from accounts.models import Scope
+from accounts.operations import Operation
+from gateway.asking import actions
+from gateway.asking.manifests import is_request
+from gateway.asking.shapes import ApprovalReply, Ask, Report
+from gateway.asking.standing import standing_of
+from gateway.waiting import WAIT_QUERY, waited
+from sessions.models import Session
+from sessions.registry import load_manifest
+from sessions.states import load_state
+from stateward._errors import require
+
+
+class _ApprovalView(api.ApiView):
+    read_scope = write_scope = Scope.ASK
+
+    def session(self, approval_id: UUID) -> Session:
+        session = get_object_or_404(Session, pk=approval_id, tenant=self.token.tenant)
+        if not is_request(load_manifest(session.manifest)):
+            raise Http404
+        return session
+
+    def answer(self, reply: ApprovalReply, status: int = 200) -> Response:
+        url = self.request.build_absolute_uri(reverse("session", args=[reply.id]))
+        return Response(dict(reply) | {"url": url}, status)
+
+
+class Approvals(_ApprovalView):
+    @Operation("Ask for approval", ApprovalReply, Ask, statuses=(201, 200), own_key=True)
+    def post(self, request: Request) -> Response:
+        asked = api.read_shape(Ask, request.data)
+        asked.key = asked.key or key_of(request)
+        if asked.facts:
+            api.require_scope(self.token, Scope.VOUCH)
+        state, repeated = actions.ask(self.token, asked)
+        response = self.answer(standing_of(state), 200 if repeated else 201)
+        response["Location"] = f"/api/v1/approvals/{state.id}"
+        return response
+
+
+class ApprovalDetail(_ApprovalView):
+    @Operation("Read a request, or wait while it is pending", ApprovalReply, query=WAIT_QUERY)
+    def get(self, request: Request, approval_id: UUID) -> Response:
+        session = str(self.session(approval_id).pk)
+        reply = waited(
+            session,
+            request.query_params,
+            lambda: standing_of(load_state(session)),
+            lambda reply: reply.status != "pending",
+        )
+        return self.answer(reply)
+
+
+class ApprovalClaim(_ApprovalView):
+    @Operation("Claim the Decision, which is granted once", ApprovalReply)
+    def post(self, request: Request, approval_id: UUID) -> Response:
+        reply = actions.claim(self.session(approval_id))
+        # An error, so that a script which checks only the status code never acts twice.
+        require(reply.granted, "not_granted", f"The request is {reply.status}, so do not act on it.")
+        return self.answer(reply)
+
+
+class ApprovalOutcome(_ApprovalView):
+    @Operation("Report what came of a claim", ApprovalReply, Report)
+    def post(self, request: Request, approval_id: UUID) -> Response:
+        return self.answer(actions.report(self.session(approval_id), api.read_shape(Report, request.data)))

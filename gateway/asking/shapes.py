@@ -1,0 +1,51 @@
+"""What an asker sends and gets."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, StrictBool
+
+from stateward import _limits as limits
+from stateward._client.answers import ApprovalStatus
+
+ACTION = r"[A-Za-z_][A-Za-z0-9_.-]{0,63}"
+MOST_ARGUMENTS = 100
+MOST_EVIDENCE = 50
+
+
+class Ask(BaseModel):
+    action: str = Field(pattern=f"^{ACTION}$")
+    arguments: dict[str, Any] = Field(default={}, max_length=MOST_ARGUMENTS)
+    policy: str
+    key: str | None = Field(
+        default=None, min_length=1, max_length=1_000, description="The same key gives the same request."
+    )
+    evidence: dict[str, Any] = Field(default={}, max_length=MOST_EVIDENCE, description="Shown as unverified.")
+    facts: dict[str, Any] = Field(
+        default={}, max_length=MOST_EVIDENCE, description="Needs the scope `vouch`."
+    )
+    editable: StrictBool = True
+    arguments_schema: dict[str, Any] | None = Field(
+        default=None, alias="schema", description="The JSON Schema that an edit must fit."
+    )
+    subjects: list[str] = []
+    reference: str = ""
+
+
+class Report(BaseModel):
+    outcome: Literal["done", "failed", "unknown"]
+    result: Any = None
+    reason: str = Field(default="", max_length=limits.REASON_CHARACTERS)
+
+
+class ApprovalReply(BaseModel):
+    id: str
+    action: str
+    policy: str
+    status: ApprovalStatus
+    arguments: dict[str, Any] = Field(description="Once it is approved, exactly those that were signed.")
+    edited: bool = False
+    message: str = ""
+    result: Any = None
+    effect_key: str = ""
+    granted: bool = Field(default=False, description="True only for the one claim that may act.")
+    url: str = ""

@@ -1,0 +1,75 @@
+"""Named policies. Admins set them, and an asker can only name one."""
+
+from collections.abc import Iterable
+
+from django.db import transaction
+
+from accounts.roster import OPERATOR, record
+from gateway.models import RequestPolicy
+from gateway.projection import POLICY_REMOVED, POLICY_SET
+from ledger.append import lock_stream
+from stateward._codec import JsonObject, loads_stored, plain
+from stateward._errors import RuleViolation, require
+from stateward._manifest import PolicySpec
+from stateward._manifest_checks import suggest
+
+USUAL_OUTCOME_SECONDS = 600
+MOST_POLICIES = 200
+
+
+def gate_of(policy: RequestPolicy) -> PolicySpec:
+    return PolicySpec.model_validate(loads_stored(policy.gate.encode()))
+
+
+@transaction.atomic
+def set_policy(
+    tenant: object,
+    name: str,
+    gate: PolicySpec,
+    *,
+    actions: Iterable[str] = (),
+    outcome_seconds: int = USUAL_OUTCOME_SECONDS,
+    by: str = OPERATOR,
+) -> None:
+    """Requests that were already made keep the policy as it was."""
+    lock_stream(str(tenant))
+    policies = RequestPolicy.objects.filter(tenant__id=str(tenant))
+    others = policies.exclude(name=name).count()
+    require(others < MOST_POLICIES, "too_large", f"There may be {MOST_POLICIES} request policies at most.")
+    rules: JsonObject = {"actions": sorted(set(actions)), "outcome_seconds": outcome_seconds}
+    if (same := policies.filter(name=name, **rules).first()) and gate_of(same) == gate:
+        return
+    stored = plain(gate.model_dump(exclude_defaults=True))
+    record(tenant, POLICY_SET, {"name": name, "gate": stored, **rules}, by)
+
+
+@transaction.atomic
+def remove_policy(tenant: object, name: str, *, by: str = OPERATOR) -> None:
+    lock_stream(str(tenant))
+    record(tenant, POLICY_REMOVED, {"name": _named(_policies(tenant), name).name}, by)
+
+
+def policy_for(tenant: object, name: str, action: str) -> RequestPolicy:
+    """An action that some policy lists cannot be asked for under another, which might be laxer."""
+    policies = _policies(tenant)
+    policy = _named(policies, name)
+    listing = sorted(each.name for each in policies.values() if action in each.actions)
+    if listing and name not in listing:
+        raise RuleViolation("wrong_policy", f"{action} must be asked for under {' or '.join(listing)}.")
+    if policy.actions and not listing:
+        raise RuleViolation("wrong_policy", f"The policy {name} is only for {', '.join(policy.actions)}.")
+    return policy
+
+
+def _policies(tenant: object) -> dict[str, RequestPolicy]:
+    return {each.name: each for each in RequestPolicy.objects.filter(tenant__id=str(tenant))}
+
+
+def _named(policies: dict[str, RequestPolicy], name: str) -> RequestPolicy:
+    if name not in policies:
+        raise RuleViolation(
+            "unknown_policy",
+            f"There is no request policy {name[:60]!r}. {suggest(name, policies)} "
+            "An admin makes one under Admin, or with `stateward-server policy NAME`.",
+        )
+    return policies[name]

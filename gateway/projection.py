@@ -1,0 +1,29 @@
+"""Keeps the policies and the registered workflows in step with the tenant's stream."""
+
+from accounts.roster import Projection, register_projection
+from gateway.models import RegisteredWorkflow, RequestPolicy
+from stateward._codec import as_text
+from stateward._record.events import Event
+
+POLICY_SET = "policy.set"
+POLICY_REMOVED = "policy.removed"
+WORKFLOW_REGISTERED = "workflow.registered"
+
+
+def _write(event: Event) -> None:
+    kind, body, tenant = event.header.kind, event.body, event.header.stream
+    if kind in (POLICY_SET, POLICY_REMOVED):
+        RequestPolicy.objects.filter(tenant__id=tenant, name=body["name"]).delete()
+    if kind == POLICY_SET:
+        RequestPolicy.objects.create(tenant_id=tenant, **body | {"gate": as_text(body["gate"])})
+    elif kind == WORKFLOW_REGISTERED:
+        RegisteredWorkflow.objects.create(tenant_id=tenant, **body)
+
+
+def _clear(tenant: str) -> None:
+    for model in (RequestPolicy, RegisteredWorkflow):
+        model.objects.filter(tenant__id=tenant).delete()
+
+
+def register() -> None:
+    register_projection(Projection(_write, _clear))

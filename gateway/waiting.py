@@ -1,0 +1,41 @@
+"""Holding a request open until its answer is worth giving."""
+
+import time
+from collections.abc import Callable, Mapping
+from threading import BoundedSemaphore
+from typing import Any, TypeVar
+
+from django.db import connection
+
+from accounts.api import query_number
+from ledger.models import Stream
+
+LONGEST_WAIT_SECONDS = 30
+MOST_WAITERS = 200
+WAIT_QUERY = {"wait": {"type": "integer", "minimum": 0, "maximum": LONGEST_WAIT_SECONDS}}
+
+_LONGEST_PAUSE = 0.5
+_seats = BoundedSemaphore(MOST_WAITERS)
+
+Answer = TypeVar("Answer")
+
+
+def waited(
+    session: object, query: Mapping[str, Any], read: Callable[[], Answer], ready: Callable[[Answer], object]
+) -> Answer:
+    """Each waiter takes a thread but no connection. Beyond `MOST_WAITERS`, the answer comes at once."""
+    deadline = time.monotonic() + query_number(query, "wait", 0, most=LONGEST_WAIT_SECONDS)
+    version = Stream.objects.filter(id=str(session)).values_list("seq", flat=True)
+    seen, answer, pause = version.get(), read(), 0.05
+    if not _seats.acquire(blocking=False):
+        return answer
+    try:
+        while not ready(answer) and (left := deadline - time.monotonic()) > 0:
+            connection.close()
+            time.sleep(min(pause, left))
+            pause = min(2 * pause, _LONGEST_PAUSE)
+            if (latest := version.get()) != seen:
+                seen, answer = latest, read()
+    finally:
+        _seats.release()
+    return answer

@@ -1,0 +1,1 @@
+"""The HTTP client: what it does, written once, and the two ways of carrying that out."""

@@ -1,0 +1,188 @@
+"""The two clients. Each only takes the steps of `Flows`, blocking or awaiting."""
+
+import asyncio
+import inspect
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self, TypedDict, TypeVar, Unpack
+
+import httpx2
+
+from stateward._client.answers import Approval
+from stateward._client.flows import Act, Flow, Flows, Send, Sleep
+from stateward._codec import JsonObject
+
+USUAL_URL = "http://localhost:8000"
+_TIMEOUT = httpx2.Timeout(45, connect=5)
+# Each wait holds a connection, and a full pool would keep a claim or an outcome waiting behind them.
+_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=20)
+
+T = TypeVar("T")
+
+
+class _Options(TypedDict, total=False):
+    key: str | None
+    evidence: Mapping[str, object] | None
+    facts: Mapping[str, object] | None
+    editable: bool
+    schema: Mapping[str, object] | None
+    subjects: Sequence[str]
+    reference: str
+
+
+def _connection(url: str | None, token: str | None, retry_for: float) -> tuple[Flows, dict[str, Any]]:
+    url = (url or os.environ.get("STATEWARD_URL") or USUAL_URL).strip().rstrip("/").removesuffix("/api/v1")
+    token = (token or os.environ.get("STATEWARD_TOKEN", "")).strip()
+    if not url.startswith(("http://", "https://")):
+        raise ValueError(f"Stateward's address must begin with https:// or http://, and {url!r} does not.")
+    if not (token and token.isascii() and token.isprintable()):
+        raise ValueError(
+            "Set STATEWARD_TOKEN, or pass token=. `stateward-server token --scopes ask` makes one."
+        )
+    headers = {"Authorization": f"Bearer {token}"}
+    options = {"base_url": f"{url}/api/v1/", "headers": headers, "timeout": _TIMEOUT, "limits": _LIMITS}
+    return Flows(url, retry_for), options
+
+
+class Client:
+    """Asks for approval. A call that fails on its way is tried again, safely, for `retry_for` seconds."""
+
+    def __init__(self, url: str | None = None, token: str | None = None, *, retry_for: float = 30) -> None:
+        self._flows, options = _connection(url, token, retry_for)
+        self._http = httpx2.Client(**options)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def ask(
+        self, action: str, arguments: Mapping[str, object], *, policy: str, **options: Unpack[_Options]
+    ) -> Approval:
+        """Make a request. A `key` that was used before gives that request again, as it now stands."""
+        return self._take(self._flows.ask(action, arguments, policy=policy, **options))
+
+    def get(self, approval_id: str) -> Approval:
+        return self._take(self._flows.get(approval_id))
+
+    def wait(self, approval_id: str, timeout: float | None = None) -> Approval:
+        """The request once it is no longer pending, or as it stands after `timeout` seconds."""
+        return self._take(self._flows.wait(approval_id, timeout))
+
+    def claim(self, approval_id: str) -> Approval:
+        """Act only if the answer is `granted`, and then with its `arguments`."""
+        return self._take(self._flows.claim(approval_id))
+
+    def report(self, approval_id: str, result: object = None) -> Approval:
+        return self._take(self._flows.report(approval_id, "done", result))
+
+    def report_failure(self, approval_id: str, reason: str) -> Approval:
+        """Nothing happened."""
+        return self._take(self._flows.report(approval_id, "failed", reason=reason))
+
+    def report_unknown(self, approval_id: str, reason: str) -> Approval:
+        """It may have happened, and a person must find out."""
+        return self._take(self._flows.report(approval_id, "unknown", reason=reason))
+
+    def run(
+        self, approval_id: str, function: Callable[[JsonObject], object], timeout: float | None = None
+    ) -> Any:
+        """Wait, claim, call `function` with the signed arguments, and report. A repeat gives the recorded result."""
+        return self._take(self._flows.run(approval_id, function, timeout))
+
+    def _take(self, flow: Flow[T]) -> T:
+        resume: Callable[[Any], Send | Sleep | Act] = flow.send
+        given: object = None
+        while True:
+            try:
+                step = resume(given)
+            except StopIteration as end:
+                return end.value  # type: ignore[no-any-return]
+            try:
+                resume, given = flow.send, self._step(step)
+            except Exception as error:
+                resume, given = flow.throw, error
+
+    def _step(self, step: Send | Sleep | Act) -> object:
+        if isinstance(step, Send):
+            return self._http.request(step.method, step.path, content=step.content, headers=step.headers)
+        if isinstance(step, Sleep):
+            time.sleep(step.seconds)
+            return None
+        if inspect.isawaitable(result := step.function(step.arguments)):
+            raise TypeError("The function must be awaited, so run it with AsyncClient.")
+        return result
+
+
+class AsyncClient:
+    """`Client`, with every method awaited."""
+
+    def __init__(self, url: str | None = None, token: str | None = None, *, retry_for: float = 30) -> None:
+        self._flows, options = _connection(url, token, retry_for)
+        self._http = httpx2.AsyncClient(**options)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def ask(
+        self, action: str, arguments: Mapping[str, object], *, policy: str, **options: Unpack[_Options]
+    ) -> Approval:
+        return await self._take(self._flows.ask(action, arguments, policy=policy, **options))
+
+    async def get(self, approval_id: str) -> Approval:
+        return await self._take(self._flows.get(approval_id))
+
+    async def wait(self, approval_id: str, timeout: float | None = None) -> Approval:
+        return await self._take(self._flows.wait(approval_id, timeout))
+
+    async def claim(self, approval_id: str) -> Approval:
+        return await self._take(self._flows.claim(approval_id))
+
+    async def report(self, approval_id: str, result: object = None) -> Approval:
+        return await self._take(self._flows.report(approval_id, "done", result))
+
+    async def report_failure(self, approval_id: str, reason: str) -> Approval:
+        return await self._take(self._flows.report(approval_id, "failed", reason=reason))
+
+    async def report_unknown(self, approval_id: str, reason: str) -> Approval:
+        return await self._take(self._flows.report(approval_id, "unknown", reason=reason))
+
+    async def run(
+        self, approval_id: str, function: Callable[[JsonObject], object], timeout: float | None = None
+    ) -> Any:
+        return await self._take(self._flows.run(approval_id, function, timeout))
+
+    async def _take(self, flow: Flow[T]) -> T:
+        resume: Callable[[Any], Send | Sleep | Act] = flow.send
+        given: object = None
+        while True:
+            try:
+                step = resume(given)
+            except StopIteration as end:
+                return end.value  # type: ignore[no-any-return]
+            try:
+                resume, given = flow.send, await self._step(step)
+            except Exception as error:
+                resume, given = flow.throw, error
+
+    async def _step(self, step: Send | Sleep | Act) -> object:
+        if isinstance(step, Send):
+            return await self._http.request(
+                step.method, step.path, content=step.content, headers=step.headers
+            )
+        if isinstance(step, Sleep):
+            await asyncio.sleep(step.seconds)
+            return None
+        result = step.function(step.arguments)
+        return await result if inspect.isawaitable(result) else result

@@ -1,0 +1,205 @@
+"""What the client does, as generators that yield each step to take. The sync and async clients take them."""
+
+import logging
+import math
+import random
+import time
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+from urllib.parse import quote
+from uuid import uuid4
+
+import httpx2
+
+from stateward._client.answers import ApiError, Approval, NotApproved, OutcomeUnknown
+from stateward._codec import Json, JsonObject, check_size, dumps, loads, plain, shorten
+from stateward._errors import BadValue, Refused
+from stateward._references import conceal
+
+logger = logging.getLogger("stateward.client")
+
+_POLL_SECONDS = 25
+_LONGEST_BACKOFF_SECONDS = 5
+
+T = TypeVar("T")
+
+
+class Send(NamedTuple):
+    method: str
+    path: str
+    content: bytes | None
+    headers: dict[str, str]
+
+
+class Sleep(NamedTuple):
+    seconds: float
+
+
+class Act(NamedTuple):
+    function: Callable[[JsonObject], object]
+    arguments: JsonObject
+
+
+Flow: TypeAlias = Generator[Send | Sleep | Act, Any, T]
+
+
+class Flows(NamedTuple):
+    url: str
+    retry_for: float
+
+    def ask(
+        self,
+        action: str,
+        arguments: Mapping[str, object],
+        *,
+        policy: str,
+        key: str | None = None,
+        evidence: Mapping[str, object] | None = None,
+        facts: Mapping[str, object] | None = None,
+        editable: bool = True,
+        schema: Mapping[str, object] | None = None,
+        subjects: Sequence[str] = (),
+        reference: str = "",
+    ) -> Flow[Approval]:
+        body = {
+            "action": action,
+            "arguments": arguments,
+            "policy": policy,
+            "key": key,
+            "evidence": evidence or {},
+            "facts": facts or {},
+            "editable": editable,
+            "schema": schema,
+            "subjects": subjects,
+            "reference": reference,
+        }
+        return self._call("approvals", body)
+
+    def get(self, approval: str) -> Flow[Approval]:
+        return self._call(_path(approval))
+
+    def wait(self, approval: str, timeout: float | None) -> Flow[Approval]:
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        found = yield from self.get(approval)
+        if found.status == "pending":
+            logger.info("%s is waiting for approval at %s", found.action, found.url)
+        while found.status == "pending" and (left := deadline - (began := time.monotonic())) > 0:
+            try:
+                found = yield from self._call(f"{_path(approval)}?wait={int(min(left, _POLL_SECONDS))}")
+            except ApiError as error:
+                # The request is safe on the server, so a wait outlasts any outage.
+                if not _may_pass(error):
+                    raise
+                logger.warning("%s Still waiting for %s.", error, found.action)
+            if found.status == "pending":
+                yield Sleep(max(min(began + 1, deadline) - time.monotonic(), 0))
+        return found
+
+    def claim(self, approval: str) -> Flow[Approval]:
+        try:
+            return (yield from self._call(f"{_path(approval)}/claim", {}))
+        except ApiError as error:
+            if error.code != "not_granted":
+                raise
+        return replace((yield from self.get(approval)), granted=False)
+
+    def report(self, approval: str, outcome: str, result: object = None, reason: str = "") -> Flow[Approval]:
+        body = {"outcome": outcome, "result": _recordable(result), "reason": shorten(reason)}
+        return self._call(f"{_path(approval)}/outcome", body)
+
+    def run(
+        self, approval: str, function: Callable[[JsonObject], object], timeout: float | None
+    ) -> Flow[Any]:
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while (found := (yield from self.wait(approval, deadline - time.monotonic()))).status == "approved":
+            if (found := (yield from self.claim(approval))).granted:
+                return (yield from self._act(found, function))
+        if found.status == "done":
+            return found.result
+        raise OutcomeUnknown(found) if found.status in ("claimed", "unknown") else NotApproved(found)
+
+    def _act(self, claimed: Approval, function: Callable[[JsonObject], object]) -> Flow[Any]:
+        try:
+            result = yield Act(function, claimed.arguments)
+        except Refused as refused:
+            yield from self._report_or_warn(claimed, "failed", reason=str(refused))
+            raise
+        except Exception as error:
+            yield from self._report_or_warn(claimed, "unknown", reason=f"{type(error).__name__}: {error}")
+            raise
+        yield from self._report_or_warn(claimed, "done", result)
+        return result
+
+    def _report_or_warn(
+        self, claimed: Approval, outcome: str, result: object = None, reason: str = ""
+    ) -> Flow[None]:
+        """The effect is over, and raising here would make its caller think otherwise."""
+        try:
+            yield from self.report(claimed.id, outcome, result, reason)
+        except ApiError as error:
+            logger.warning(
+                "The outcome of %s was not recorded, so a person will be asked. %s", claimed.url, error
+            )
+
+    def _call(self, path: str, body: JsonObject | None = None) -> Flow[Approval]:
+        if body is None:
+            send = Send("GET", path, None, {})
+        else:
+            content = dumps({name: conceal(plain(value, name), None, name) for name, value in body.items()})
+            # One key for all attempts, so that an answer which was lost on its way is given again.
+            headers = {"Idempotency-Key": str(uuid4()), "Content-Type": "application/json"}
+            send = Send("POST", path, content, headers)
+        deadline, pause = time.monotonic() + self.retry_for, 0.1
+        while True:
+            try:
+                response: httpx2.Response = yield send
+            except httpx2.TransportError as failure:
+                detail = f"Cannot reach Stateward at {self.url}: {str(failure) or type(failure).__name__}."
+                error, asked = ApiError(0, "unreachable", detail), 0
+            else:
+                if response.is_success:
+                    return self._approval_in(response)
+                error, asked = self._error_in(response), _retry_after(response)
+            delay = max(asked, pause) * random.uniform(1, 1.25)
+            if not _may_pass(error) or time.monotonic() + delay > deadline:
+                raise error
+            yield Sleep(delay)
+            pause = min(2 * pause, _LONGEST_BACKOFF_SECONDS)
+
+    def _approval_in(self, response: httpx2.Response) -> Approval:
+        try:
+            return Approval._read(loads(response.content))
+        except (BadValue, KeyError, TypeError):
+            raise self._error_in(response) from None
+
+    def _error_in(self, response: httpx2.Response) -> ApiError:
+        status = response.status_code
+        try:
+            problem = loads(response.content)
+            return ApiError(status, problem["code"], problem["detail"])
+        except (BadValue, KeyError, TypeError):
+            return ApiError(status, "bad_answer", f"{self.url} answered {status}, and not as Stateward does.")
+
+
+def _path(approval: str) -> str:
+    return f"approvals/{quote(str(approval), safe='')}"
+
+
+def _may_pass(error: ApiError) -> bool:
+    return error.status in (0, 429) or error.status >= 500 or error.code == "in_progress"
+
+
+def _retry_after(response: httpx2.Response) -> int:
+    seconds = response.headers.get("Retry-After", "")
+    return int(seconds) if seconds.isascii() and seconds.isdigit() else 0
+
+
+def _recordable(result: object) -> Json:
+    """An effect that has happened must be recorded, whatever it returned."""
+    try:
+        value = conceal(plain(result, _depth=1), None, "The result")
+        check_size(value, "The result")
+    except BadValue:
+        return shorten(repr(result))
+    return value

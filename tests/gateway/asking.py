@@ -1,0 +1,57 @@
+"""An asker and a reviewer in the test's own process."""
+
+from datetime import timedelta
+from decimal import Decimal
+from types import SimpleNamespace
+
+from django.utils import timezone
+
+from gateway.timers import fire_timers
+from sessions.models import Work
+from tests.support.asking import Reviewer, add_policy
+
+REFUND = {"order": "A-17", "amount": Decimal("250.10")}
+
+
+class Asker(Reviewer):
+    def __init__(self, cast, *scopes, **policy):
+        super().__init__(cast)
+        add_policy(cast, **policy)
+        self.api = cast.api_with("ask", *scopes)
+
+    def post(self, **fields):
+        return self.api.post(
+            "approvals", {"action": "refund", "arguments": REFUND, "policy": "refunds"} | fields
+        )
+
+    def ask(self, **fields):
+        response = self.post(**fields)
+        assert response.status_code == 201, response.data
+        return response.data["id"]
+
+    def get(self, approval):
+        return self.api.get(f"approvals/{approval}").data
+
+    def claim(self, approval, **headers):
+        return self.api.post(f"approvals/{approval}/claim", b"", **headers)
+
+    def claimed(self):
+        self.approve(approval := self.ask())
+        assert self.claim(approval).status_code == 200
+        return approval
+
+    def report(self, approval, outcome="done", **fields):
+        return self.api.post(f"approvals/{approval}/outcome", {"outcome": outcome, **fields})
+
+
+def refusal(response):
+    return response.status_code, response.data.get("code")
+
+
+def let_time_pass(monkeypatch, session, **duration):
+    """Fires this session's timers alone, since every test shares the database."""
+    later = timezone.now() + timedelta(**duration)
+    monkeypatch.setattr(timezone, "now", lambda: later)
+    with monkeypatch.context() as patch:
+        patch.setattr("gateway.timers.Work", SimpleNamespace(objects=Work.objects.filter(stream=session)))
+        fire_timers()
