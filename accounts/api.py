@@ -39,12 +39,14 @@ _STATUS_OF = {
     "erased": 410,
     "too_large": 413,
     "stale_version": 412,
-    "too_many_messages": 429,
+    "version_needed": 428,
+    **dict.fromkeys(["unknown_policy", "bad_manifest", "bad_handoff", "undeclared_tool"], 422),
+    **dict.fromkeys(["too_many_messages", "too_many_exports"], 429),
     **dict.fromkeys(["bad_value", "undeclared_slot", "slot_kind", "unknown_workflow", "key_reused"], 422),
     **dict.fromkeys(["bad_signature", "bad_key", "reason_needed"], 422),
-    **dict.fromkeys(["scope", "role", "own_request", "actor"], 403),
+    **dict.fromkeys(["scope", "role", "own_request", "actor", "wrong_policy"], 403),
 }
-_SECONDS_UNTIL_A_RETRY = {"in_progress": 1, "too_many_messages": 30}
+_SECONDS_UNTIL_A_RETRY = {"in_progress": 1, "too_many_messages": 30, "too_many_exports": 30}
 
 
 def status_of(violation: RuleViolation) -> int:

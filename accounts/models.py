@@ -27,6 +27,8 @@ class Scope(models.TextChoices):
     ACT = "act", "take the turns of outside agents"
     MANAGE = "manage", "register workflows"
     AUDIT = "audit", "read exports, checkpoints and proofs"
+    HOLD = "hold", "place and lift legal holds"
+    ERASE = "erase", "erase sessions and set retention"
 
 
 class Member(models.Model):

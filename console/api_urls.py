@@ -1,3 +1,8 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from console.reference import page
+
+urlpatterns = [
+    path("openapi.json", page.document, name="openapi"),
+    path("docs", page.page, name="api-docs"),
+]

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import transaction
@@ -32,11 +32,26 @@ def _delay(attempts: int) -> timedelta:
     return min(timedelta(seconds=settings.STATEWARD_LEASE_SECONDS) * 2 ** min(attempts, 20), LONGEST_DELAY)
 
 
-def enqueue(stream: str, topic: str, payload: JsonObject) -> None:
+def enqueue(stream: str, topic: str, payload: JsonObject, *, at: datetime | None = None) -> int:
+    """Delivered after the commit, or when `at` has come. Returns the message's id."""
+    now = timezone.now()
+    later = at if at and at > now else None
     message = OutboxMessage.objects.create(
-        stream_id=stream, topic=topic, payload=dumps(payload), due_at=timezone.now() + _delay(0)
+        stream_id=stream, topic=topic, payload=dumps(payload), due_at=later or now + _delay(0)
     )
-    wake(DELIVER_TASK, message.pk, 0)
+    if not later:
+        wake(DELIVER_TASK, message.pk, 0)
+    return message.pk
+
+
+def cancel(message_id: int | None) -> None:
+    if message_id:
+        OutboxMessage.objects.filter(pk=message_id).delete()
+
+
+def is_waiting(message_id: int | None) -> bool:
+    """Whether its first attempt is still to come."""
+    return bool(message_id and OutboxMessage.objects.filter(pk=message_id, attempts=0).exists())
 
 
 def deliver(message_id: int, attempts: int) -> None:

@@ -1,0 +1,1 @@
+"""Tells a tenant's own servers of gates, escalations and endings, by Standard Webhooks."""

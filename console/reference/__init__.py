@@ -1,0 +1,1 @@
+"""The API's description of itself: an OpenAPI document, and a page made from it."""

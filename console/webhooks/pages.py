@@ -1,0 +1,116 @@
+"""The admin's pages for endpoints and their delivery logs."""
+
+from datetime import datetime
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.db import transaction
+from django.db.models import Count
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
+
+from accounts.access import MemberRequest, admin_page
+from accounts.api import query_choice, query_id
+from accounts.paging import numbered_page
+from console.admin.forms import form_page, posted
+from console.webhooks import endpoints, events, lanes
+from console.webhooks.models import Delivery, DeliveryStatus, Endpoint
+from stateward._codec import JsonObject, dumps
+from stateward._errors import RuleViolation
+
+
+class EndpointForm(forms.Form):
+    url = forms.CharField(
+        label="Address", widget=forms.URLInput(attrs={"placeholder": "https://example.com/hooks"})
+    )
+    events = forms.MultipleChoiceField(
+        label="Tell it when",
+        choices=[(name, words[0].lower() + words[1:-1]) for name, words in events.CHOICES.items()],
+        initial=list(events.CHOICES),
+        widget=forms.CheckboxSelectMultiple,
+        error_messages={"required": "Choose at least one."},
+    )
+
+
+def _standing(endpoint: Endpoint) -> JsonObject:
+    unfinished = Delivery.objects.filter(endpoint=endpoint).exclude(status=DeliveryStatus.DELIVERED)
+    counts = dict(unfinished.values_list("status").annotate(Count("id")))
+    failing = unfinished.filter(status=DeliveryStatus.PENDING, failures__gt=0).order_by("-due_at").first()
+    try:
+        address = endpoints.url_of(endpoint).partition("?")[0]
+    except RuleViolation:
+        address = endpoint.host
+    return {
+        "endpoint": endpoint,
+        "address": address,
+        "gone": endpoint.paused_by == lanes.RECEIVER,
+        "trouble": failing.attempts[-1]["words"] if failing else "",
+        **counts,
+    }
+
+
+@form_page
+@admin_page
+def endpoint_list(request: MemberRequest) -> HttpResponse:
+    admin, form, shown = request.member, EndpointForm(posted(request)), {}
+    if form.is_valid():
+        try:
+            added, secret = endpoints.add_endpoint(admin.tenant_id, **form.cleaned_data, by=admin.actor)
+            form, shown = EndpointForm(), {"secret": secret, "added": added}
+        except RuleViolation as violation:
+            form.add_error("url", violation.reason)
+    rows = [_standing(each) for each in Endpoint.objects.filter(tenant=admin.tenant).order_by("added_at")]
+    return render(request, "webhooks/endpoints.html", {"rows": rows, "form": form, **shown})
+
+
+@form_page
+@admin_page
+def endpoint_page(request: MemberRequest, endpoint_id: UUID) -> HttpResponse:
+    endpoint = get_object_or_404(Endpoint, id=endpoint_id, tenant=request.member.tenant)
+    action, secret = request.POST.get("do", ""), ""
+    # The form names the secret that it replaces, so that a reload cannot push the one in use out.
+    if action == "rotate" and request.POST.get("replaces") == endpoint.secret:
+        secret = endpoints.rotate_secret(endpoint, by=request.member.actor)
+        endpoint.refresh_from_db()
+    elif request.method == "POST":
+        if done := _act(request, endpoint, action):
+            messages.success(request, done)
+        return redirect("admin-webhooks" if action == "remove" else request.get_full_path())
+    log = Delivery.objects.filter(endpoint=endpoint).order_by("-at", "-queued_at")
+    if status := query_choice(request.GET, "status", DeliveryStatus.values):
+        log = log.filter(status=status)
+    page = numbered_page(log, request.GET)
+    context = {"page": page, "log": map(_entry, page.rows), "status": status, "secret": secret}
+    return render(request, "webhooks/endpoint.html", context | {"row": _standing(endpoint)})
+
+
+@transaction.atomic
+def _act(request: MemberRequest, endpoint: Endpoint, action: str) -> str:
+    deliveries, by = Delivery.objects.filter(endpoint=endpoint), request.member.actor
+    match action:
+        case "test":
+            lanes.queue(endpoint, events.PING, {}, timezone.now())
+            lanes.send_now(endpoint, deliveries.none())
+            return "A test is queued."
+        case "redeliver":
+            count = lanes.send_now(endpoint, deliveries.filter(id__in=[query_id(request.POST, "delivery")]))
+            return "It is queued again." if count else ""
+        case "retry":
+            count = lanes.send_now(endpoint, deliveries.exclude(status=DeliveryStatus.DELIVERED))
+            return f"{count:,} queued again."
+        case "pause":
+            endpoints.set_paused(endpoint, True, by=by)
+        case "resume":
+            endpoints.set_paused(endpoint, False, by=by)
+            lanes.send_now(endpoint, deliveries.filter(status=DeliveryStatus.PENDING))
+        case "remove":
+            endpoints.remove_endpoint(endpoint, by=by)
+            return f"{endpoint.host} is removed."
+    return ""
+
+
+def _entry(delivery: Delivery) -> JsonObject:
+    attempts = [each | {"at": datetime.fromisoformat(each["at"])} for each in reversed(delivery.attempts)]
+    return {"delivery": delivery, "attempts": attempts, "data": dumps(delivery.data, indent=True).decode()}
