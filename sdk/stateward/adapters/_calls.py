@@ -1,0 +1,113 @@
+"""What the adapters share: asking about a model's tool call, and carrying it out once.
+
+A framework's own resume value never approves anything. Each time a call is reached, the server is asked again.
+"""
+
+import asyncio
+import json
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from typing import Any, Generic, TypeVar
+
+from stateward._codec import as_text, shorten
+from stateward._errors import Refused
+from stateward.client import Approval, Client, NotApproved
+
+T = TypeVar("T")
+logger = logging.getLogger("stateward.adapters")
+
+
+def needs_extra(extra: str) -> ImportError:
+    return ImportError(f"This adapter needs its framework: install stateward-sdk[{extra}].")
+
+
+def key_of(framework: str, *place: object) -> str:
+    """Names a call by its place in a run. A model's call id is never enough: models repeat them."""
+    return f"{framework}:{sha256(json.dumps(place, sort_keys=True, default=str).encode()).hexdigest()}"
+
+
+def as_received(arguments: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
+    """Adds defaults, and drops what the tool would ignore: a made-up `dry_run` must not reassure a reviewer."""
+    if "properties" not in schema:
+        return dict(arguments)
+    fields = schema["properties"]
+    defaults = {
+        name: field["default"]
+        for name, field in fields.items()
+        if isinstance(field, dict) and field.get("default") is not None
+    }
+    takes_any = schema.get("additionalProperties") or schema.get("patternProperties")
+    given = {name: value for name, value in arguments.items() if takes_any or name in fields}
+    return given | {name: value for name, value in defaults.items() if name not in given}
+
+
+def refusal(approval: Approval) -> str:
+    return str(NotApproved(approval))
+
+
+def edit_notice(approval: Approval) -> str:
+    return (
+        "A reviewer changed this call on purpose. Do not repeat the original. "
+        f"It ran with these arguments: {as_text(approval.arguments)}"
+    )
+
+
+def recorded(approval: Approval) -> str:
+    """The result of a call that an earlier run carried out, as text for a model."""
+    return "The call was carried out." if approval.result is None else as_text(approval.result)
+
+
+@dataclass(frozen=True)
+class Ran(Generic[T]):
+    """The effect ran here and now, and gave `value`."""
+
+    claim: Approval
+    value: T
+
+
+class Calls:
+    """Blocking calls go to a thread, so that one client serves any event loop."""
+
+    def __init__(self, client: Client | None) -> None:
+        self._given = client
+
+    @cached_property
+    def client(self) -> Client:
+        # Made at first use, so that a module with an agent in it can be imported without a token.
+        return self._given or Client()
+
+    def run(
+        self, approval: Approval, effect: Callable[[Approval], T], record: Callable[[T], object]
+    ) -> Ran[T] | Approval:
+        """Runs `effect` if this caller wins the claim. Unless it gave a value, returns the request as it stands."""
+        if approval.status != "approved" or not (approval := self.client.claim(approval.id)).granted:
+            return approval
+        try:
+            value = effect(approval)
+        except Exception as error:
+            return self._report_error(approval, error)
+        self.client.report(approval.id, record(value))
+        return Ran(approval, value)
+
+    async def arun(
+        self, approval: Approval, effect: Callable[[Approval], Awaitable[T]], record: Callable[[T], object]
+    ) -> Ran[T] | Approval:
+        if approval.status != "approved":
+            return approval
+        if not (approval := await asyncio.to_thread(self.client.claim, approval.id)).granted:
+            return approval
+        try:
+            value = await effect(approval)
+        except Exception as error:
+            return await asyncio.to_thread(self._report_error, approval, error)
+        await asyncio.to_thread(self.client.report, approval.id, record(value))
+        return Ran(approval, value)
+
+    def _report_error(self, approval: Approval, error: Exception) -> Approval:
+        if isinstance(error, Refused):
+            return self.client.report_failure(approval.id, shorten(str(error) or "The tool refused."))
+        logger.error("%s may have taken effect. See %s", approval.action, approval.url, exc_info=error)
+        return self.client.report_unknown(approval.id, shorten(f"{type(error).__name__}: {error}"))
