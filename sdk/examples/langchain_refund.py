@@ -33,10 +33,14 @@ def refund(order: str, amount: int) -> str:
 
 with SqliteSaver.from_conn_string("langchain_refund.sqlite") as checkpoints:
     approvals = ApprovalMiddleware({"refund": True}, policy="refunds")
-    agent = create_agent(StandIn(messages=iter([])), [refund], middleware=[approvals], checkpointer=checkpoints)
+    agent = create_agent(
+        StandIn(messages=iter([])), [refund], middleware=[approvals], checkpointer=checkpoints
+    )
     config: RunnableConfig = {"configurable": {"thread_id": "ticket-1"}}
     paused = held(agent.get_state(config))
-    result = agent.invoke(None if paused else {"messages": [{"role": "user", "content": "Refund A-17"}]}, config)
+    result = agent.invoke(
+        None if paused else {"messages": [{"role": "user", "content": "Refund A-17"}]}, config
+    )
 
 for call in held(result):
     print(f"{call.action} waits at {call.url}")

@@ -3,9 +3,9 @@
 import asyncio
 from pathlib import Path
 
-from agents import Agent, function_tool, set_tracing_disabled
 from agents.testing import ModelCall, ModelStep, ScriptedModel, assistant_message, function_call
 
+from agents import Agent, function_tool, set_tracing_disabled
 from stateward.adapters.openai_agents import needs_approval, resume, start
 
 

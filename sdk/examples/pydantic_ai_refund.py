@@ -25,7 +25,9 @@ def stand_in(messages: list[ModelMessage], _: AgentInfo) -> ModelResponse:
 
 
 agent = Agent(
-    FunctionModel(stand_in), output_type=[str, DeferredToolRequests], capabilities=[Approvals(policy="refunds")]
+    FunctionModel(stand_in),
+    output_type=[str, DeferredToolRequests],
+    capabilities=[Approvals(policy="refunds")],
 )
 
 

@@ -12,9 +12,9 @@ from functools import cached_property
 from hashlib import sha256
 from typing import Any, Generic, TypeVar
 
-from stateward._codec import as_text, shorten
-from stateward._errors import Refused
-from stateward.client import Approval, Client, NotApproved
+from stateward._codec import as_text, check_size, plain
+from stateward._errors import BadValue, Refused
+from stateward.client import ApiError, Approval, Client, NotApproved
 
 T = TypeVar("T")
 logger = logging.getLogger("stateward.adapters")
@@ -48,6 +48,10 @@ def refusal(approval: Approval) -> str:
     return str(NotApproved(approval))
 
 
+def unfit(error: BadValue) -> str:
+    return f"The call could not be put to a reviewer, so it did not run. {error}"
+
+
 def edit_notice(approval: Approval) -> str:
     return (
         "A reviewer changed this call on purpose. Do not repeat the original. "
@@ -79,35 +83,52 @@ class Calls:
         # Made at first use, so that a module with an agent in it can be imported without a token.
         return self._given or Client()
 
+    def ask(self, action: str, arguments: Mapping[str, Any], **options: Any) -> Approval | str:
+        """The request, or words for the model if its arguments cannot be signed."""
+        try:
+            check_size(plain(arguments, "The call"), "The call")
+        except BadValue as error:
+            return unfit(error)
+        return self.client.ask(action, arguments, **options)
+
     def run(
         self, approval: Approval, effect: Callable[[Approval], T], record: Callable[[T], object]
     ) -> Ran[T] | Approval:
         """Runs `effect` if this caller wins the claim. Unless it gave a value, returns the request as it stands."""
-        if approval.status != "approved" or not (approval := self.client.claim(approval.id)).granted:
-            return approval
+        if not (claim := self._claim(approval)).granted:
+            return claim
         try:
-            value = effect(approval)
+            value = effect(claim)
         except Exception as error:
-            return self._report_error(approval, error)
-        self.client.report(approval.id, record(value))
-        return Ran(approval, value)
+            return self._report_error(claim, error)
+        return self._report(claim, value, record)
 
     async def arun(
         self, approval: Approval, effect: Callable[[Approval], Awaitable[T]], record: Callable[[T], object]
     ) -> Ran[T] | Approval:
-        if approval.status != "approved":
-            return approval
-        if not (approval := await asyncio.to_thread(self.client.claim, approval.id)).granted:
-            return approval
+        if not (claim := await asyncio.to_thread(self._claim, approval)).granted:
+            return claim
         try:
-            value = await effect(approval)
+            value = await effect(claim)
         except Exception as error:
-            return await asyncio.to_thread(self._report_error, approval, error)
-        await asyncio.to_thread(self.client.report, approval.id, record(value))
-        return Ran(approval, value)
+            return await asyncio.to_thread(self._report_error, claim, error)
+        return await asyncio.to_thread(self._report, claim, value, record)
 
-    def _report_error(self, approval: Approval, error: Exception) -> Approval:
+    def _claim(self, approval: Approval) -> Approval:
+        return self.client.claim(approval.id) if approval.status == "approved" else approval
+
+    def _report(self, claim: Approval, value: T, record: Callable[[T], object]) -> Ran[T]:
+        try:
+            self.client.report(claim.id, record(value))
+        except ApiError as error:
+            # The effect is over, and raising would make the agent think otherwise.
+            logger.warning(
+                "The outcome of %s was not recorded, so a person will be asked. %s", claim.url, error
+            )
+        return Ran(claim, value)
+
+    def _report_error(self, claim: Approval, error: Exception) -> Approval:
         if isinstance(error, Refused):
-            return self.client.report_failure(approval.id, shorten(str(error) or "The tool refused."))
-        logger.error("%s may have taken effect. See %s", approval.action, approval.url, exc_info=error)
-        return self.client.report_unknown(approval.id, shorten(f"{type(error).__name__}: {error}"))
+            return self.client.report_failure(claim.id, str(error) or "The tool refused.")
+        logger.error("%s may have taken effect. See %s", claim.action, claim.url, exc_info=error)
+        return self.client.report_unknown(claim.id, f"{type(error).__name__}: {error}")

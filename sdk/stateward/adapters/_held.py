@@ -25,6 +25,11 @@ def is_held(approval: Approval) -> bool:
     return approval.status in ("pending", "claimed", "unknown")
 
 
+def is_open(approval: Approval) -> bool:
+    """After a claim that was not granted, even an approved call has to wait."""
+    return is_held(approval) or approval.status == "approved"
+
+
 def mark(approval: Approval) -> dict[str, dict[str, str]]:
     """Plain JSON for the framework to keep with its pause."""
     return {_MARK: asdict(Held(approval.id, approval.action, approval.status, approval.url))}

@@ -7,8 +7,17 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from stateward._errors import Refused
-from stateward.adapters._calls import Calls, Ran, as_received, edit_notice, key_of, needs_extra, recorded, refusal
-from stateward.adapters._held import is_held
+from stateward.adapters._calls import (
+    Calls,
+    Ran,
+    as_received,
+    edit_notice,
+    key_of,
+    needs_extra,
+    recorded,
+    refusal,
+)
+from stateward.adapters._held import is_open
 from stateward.client import Approval, Client
 
 try:
@@ -84,7 +93,7 @@ class ApprovalMiddleware(HumanInTheLoopMiddleware[Any, Any, Any]):
         if callable(description):
             description = description(call, request.state, get_runtime())
         schema = _schema(request)
-        return self._calls.client.ask(
+        asked = self._calls.ask(
             call["name"],
             as_received(call["args"], schema),
             policy=self._policy,
@@ -93,6 +102,7 @@ class ApprovalMiddleware(HumanInTheLoopMiddleware[Any, Any, Any]):
             editable="edit" in config["allowed_decisions"],
             schema=schema,
         )
+        return _message(request, asked, failed=True) if isinstance(asked, str) else asked
 
 
 def _model(request: ToolCallRequest) -> Any:
@@ -151,7 +161,7 @@ def _content(result: _Result) -> str:
 def _answer(request: ToolCallRequest, outcome: Ran[_Result] | Approval) -> _Result:
     if isinstance(outcome, Ran):
         return _noting_edit(outcome.value, outcome.claim)
-    if is_held(outcome):
+    if is_open(outcome):
         _pause(outcome)
     if outcome.status == "done":
         return _noting_edit(_message(request, recorded(outcome), failed=False), outcome)
@@ -160,4 +170,6 @@ def _answer(request: ToolCallRequest, outcome: Ran[_Result] | Approval) -> _Resu
 
 def _message(request: ToolCallRequest, text: str, *, failed: bool) -> ToolMessage:
     call = request.tool_call
-    return ToolMessage(text, name=call["name"], tool_call_id=call["id"], status="error" if failed else "success")
+    return ToolMessage(
+        text, name=call["name"], tool_call_id=call["id"], status="error" if failed else "success"
+    )

@@ -11,7 +11,15 @@ from weakref import WeakKeyDictionary
 
 from stateward.adapters._calls import key_of, needs_extra
 from stateward.adapters._held import Held, is_held, mark, marked
-from stateward.client import ApiError, Approval, Client, NotApproved, OutcomeUnknown, requires_approval
+from stateward.client import (
+    ApiError,
+    Approval,
+    AsyncClient,
+    Client,
+    NotApproved,
+    OutcomeUnknown,
+    requires_approval,
+)
 
 try:
     from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_SCRATCHPAD
@@ -41,7 +49,7 @@ def needs_approval(
     key: Callable[..., str] | None = None,
     evidence: Callable[..., Mapping[str, Any]] | None = None,
     editable: bool = True,
-    client: Client | None = None,
+    client: Client | AsyncClient | None = None,
 ) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """Pauses the graph until a call is answered. Then it runs once with the signed arguments, or raises NotApproved.
 
@@ -100,8 +108,14 @@ def _pause(approval: Approval) -> NoReturn:
 def _task() -> tuple[str, str]:
     """This visit to this node. It is the same on resume and on a retry, and differs on the next visit."""
     info = get_runtime().execution_info
-    if info is None or info.thread_id is None or not get_config()["configurable"].get(CONFIG_KEY_CHECKPOINTER):
-        raise RuntimeError("To wait for approval, compile the graph with a checkpointer and give a thread_id.")
+    if (
+        info is None
+        or info.thread_id is None
+        or not get_config()["configurable"].get(CONFIG_KEY_CHECKPOINTER)
+    ):
+        raise RuntimeError(
+            "To wait for approval, compile the graph with a checkpointer and give a thread_id."
+        )
     return str(info.thread_id), info.task_id
 
 

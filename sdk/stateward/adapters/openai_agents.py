@@ -14,11 +14,14 @@ from pydantic import BaseModel, Field, ValidationError
 
 from stateward._codec import as_text, loads
 from stateward._errors import BadValue, Refused
-from stateward.adapters._calls import Calls, Ran, as_received, key_of, needs_extra, recorded, refusal
-from stateward.adapters._held import Held, is_held, mark, marked
+from stateward.adapters._calls import Calls, Ran, as_received, key_of, needs_extra, recorded, refusal, unfit
+from stateward.adapters._held import Held, is_held, is_open, mark, marked
 from stateward.client import Approval, Client, OutcomeUnknown
 
 try:
+    from agents.tool import set_function_tool_failure_error_function
+    from agents.tool_context import ToolContext
+
     from agents import (
         Agent,
         FunctionTool,
@@ -30,8 +33,6 @@ try:
         TResponseInputItem,
         UserError,
     )
-    from agents.tool import set_function_tool_failure_error_function
-    from agents.tool_context import ToolContext
 except ImportError as missing:
     raise needs_extra("openai-agents") from missing
 
@@ -105,7 +106,9 @@ async def resume(
     try:
         paused = _Saved.model_validate_json(saved)
     except ValidationError:
-        raise ValueError("resume needs the text from Run.to_string(), not that of the SDK's RunState.") from None
+        raise ValueError(
+            "resume needs the text from Run.to_string(), not that of the SDK's RunState."
+        ) from None
     state = await RunState.from_string(agent, paused.state, context_override=context)
     driver = _Driver(agent, paused.stateward, client)
     await driver.answer(state)
@@ -166,7 +169,9 @@ class _Driver:
         self._one_at_a_time = asyncio.Lock()
         self._unknown: Approval | None = None
 
-    async def drive(self, given: str | list[TResponseInputItem] | RunState[Any], options: dict[str, Any]) -> Run:
+    async def drive(
+        self, given: str | list[TResponseInputItem] | RunState[Any], options: dict[str, Any]
+    ) -> Run:
         while True:
             token = _driver.set(self)
             try:
@@ -192,12 +197,10 @@ class _Driver:
         for item, gate in gated:
             call = _fingerprint(item.agent, gate.tool.name, item.call_id, item.arguments)
             number = self._names.number(call)
-            try:
-                approval = await self._ask(item, gate, key_of("openai-agents", self._names.run, call, number))
-            except BadValue as error:
-                state.reject(item, rejection_message=str(error))
-                continue
-            if is_held(approval):
+            approval = await self._ask(item, gate, key_of("openai-agents", self._names.run, call, number))
+            if isinstance(approval, str):
+                state.reject(item, rejection_message=approval)
+            elif is_held(approval):
                 waiting[call].append(number)
                 self._held += marked([mark(approval)])
             elif approval.status in ("approved", "done"):
@@ -208,13 +211,15 @@ class _Driver:
         self._names.waiting = dict(waiting)
         return len(self._held) < len(gated)
 
-    async def _ask(self, item: ToolApprovalItem, gate: _Gate, key: str) -> Approval:
-        arguments = loads(item.arguments or "{}", "The call")
-        if not isinstance(arguments, dict):
-            raise BadValue("The arguments must be a JSON object.")
+    async def _ask(self, item: ToolApprovalItem, gate: _Gate, key: str) -> Approval | str:
+        try:
+            if not isinstance(arguments := loads(item.arguments or "{}", "The call"), dict):
+                raise BadValue("The arguments must be a JSON object.")
+        except BadValue as error:
+            return unfit(error)
         schema = gate.tool.params_json_schema
         return await asyncio.to_thread(
-            self._calls.client.ask,
+            self._calls.ask,
             gate.tool.qualified_name,
             as_received(arguments, schema),
             policy=gate.policy,
@@ -227,7 +232,7 @@ class _Driver:
     ) -> Ran[Any] | Approval:
         async with self._one_at_a_time:
             outcome = self._unknown or await self._calls.arun(approval, effect, lambda value: value)
-            if isinstance(outcome, Approval) and is_held(outcome):
+            if isinstance(outcome, Approval) and is_open(outcome):
                 self._unknown = outcome
                 raise OutcomeUnknown(outcome)  # The SDK cannot pause once a tool has begun.
             return outcome

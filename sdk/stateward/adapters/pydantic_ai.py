@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from stateward._errors import Refused
 from stateward.adapters._calls import Calls, Ran, edit_notice, key_of, needs_extra, recorded, refusal
-from stateward.adapters._held import Held, is_held, mark, marked
+from stateward.adapters._held import Held, is_held, is_open, mark, marked
 from stateward.client import Approval, Client
 
 try:
@@ -64,7 +64,9 @@ class Approvals(AbstractCapability[Any]):
             if not (policy := self._policy_for(call)):
                 continue
             approval = await self._ask(ctx, call, requests.validated_args[call_id], policy)
-            if is_held(approval):
+            if isinstance(approval, str):
+                results.approvals[call_id] = ToolDenied(approval)
+            elif is_held(approval):
                 requests.metadata[call_id] = requests.metadata.get(call_id, {}) | mark(approval)
             elif approval.status in ("approved", "done"):
                 results.approvals[call_id] = True
@@ -92,10 +94,12 @@ class Approvals(AbstractCapability[Any]):
 
         # Asked again, since anyone who resumes a run can tell Pydantic AI that a call is approved.
         approval = await self._ask(ctx, call, _jsonable(args), policy)
+        if isinstance(approval, str):
+            raise ToolFailed(approval)
         outcome = await self._calls.arun(approval, effect, _record)
         if isinstance(outcome, Ran):
             return _noting_edit(outcome.value, outcome.claim)
-        if is_held(outcome):
+        if is_open(outcome):
             raise ApprovalRequired(mark(outcome))
         if outcome.status == "done":
             return _noting_edit(recorded(outcome), outcome)
@@ -106,7 +110,7 @@ class Approvals(AbstractCapability[Any]):
 
     async def _ask(
         self, ctx: RunContext[Any], call: ToolCallPart, validated: dict[str, Any], policy: str
-    ) -> Approval:
+    ) -> Approval | str:
         turn = next(each for each in reversed(ctx.messages) if isinstance(each, ModelResponse))
         schema = ctx.tools[call.tool_name].parameters_json_schema
         fields = schema.get("properties", {})
@@ -116,11 +120,13 @@ class Approvals(AbstractCapability[Any]):
             validated = only if isinstance(only, dict) else validated
         editable = validated.keys() <= fields.keys()
         return await asyncio.to_thread(
-            self._calls.client.ask,
+            self._calls.ask,
             call.tool_name,
             validated,
             policy=policy,
-            key=key_of("pydantic-ai", turn.run_id, turn.timestamp.timestamp(), call.tool_call_id, call.tool_name),
+            key=key_of(
+                "pydantic-ai", turn.run_id, turn.timestamp.timestamp(), call.tool_call_id, call.tool_name
+            ),
             editable=editable,
             schema=schema if editable else None,
         )
@@ -136,7 +142,9 @@ async def _edited(ctx: RunContext[Any], call: ToolCallPart, claim: Approval) -> 
     except (ValidationError, ModelRetry, ToolFailed) as error:
         raise Refused(f"The tool does not accept the reviewer's arguments: {error}") from error
     assert checked.tool is not None
-    signed = checked.tool.args_validator.validate_python(claim.plain_arguments, context=ctx.validation_context)
+    signed = checked.tool.args_validator.validate_python(
+        claim.plain_arguments, context=ctx.validation_context
+    )
     if checked.deferral or checked.validated_args is None or checked.validated_args != signed:
         raise Refused("The tool would not get the arguments that the reviewer signed.")
     return checked.validated_args
