@@ -4,6 +4,8 @@ import signal
 
 import pytest
 
+from sessions.actions import execute_on, settle_effect
+from sessions.models import Session
 from tests.adapters.support import by_order, refund
 from tests.support.desk import add_policy
 
@@ -103,7 +105,7 @@ def test_a_process_killed_after_the_claim_makes_no_second_request_or_effect(fram
 
 
 @each_framework
-@pytest.mark.parametrize("finding", ["approve", "retry"])
+@pytest.mark.parametrize("finding", ["happened", "retry"])
 def test_a_tool_that_raises_goes_to_a_person_and_the_run_follows_their_finding(
     framework, finding, agent, desk, effects
 ):
@@ -115,8 +117,8 @@ def test_a_tool_that_raises_goes_to_a_person_and_the_run_follows_their_finding(
     assert run.step()["held"] == [request]
     assert (desk.client.get(request).status, effects()) == ("unknown", ["broken 120"])
 
-    print(desk.verdicts(request))
-    desk.cast.supervisor.sign(desk.gate(request), finding, reason="Asked the bank")
+    key, actor = desk.client.get(request).effect_key, desk.cast.support.member.actor
+    settle_effect(Session.objects.get(pk=request), actor=actor, key=key, outcome=finding)
 
     assert len(run.step()["told"]) == 1
     assert effects() == ["broken 120"] * (2 if finding == "retry" else 1)
