@@ -5,9 +5,9 @@ from typing import TypedDict
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, StateGraph
-from stateward.client import NotApproved
 
 from stateward.adapters.langgraph import held, needs_approval
+from stateward.client import NotApproved
 
 
 class Ticket(TypedDict):

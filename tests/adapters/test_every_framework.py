@@ -4,10 +4,10 @@ import signal
 
 import pytest
 
-from sessions.actions import execute_on, settle_effect
+from sessions.actions import settle_effect
 from sessions.models import Session
 from tests.adapters.support import by_order, refund
-from tests.support.desk import add_policy
+from tests.support.asking import add_policy
 
 MODELS = ["langchain", "langchain awaited", "pydantic_ai", "openai_agents unique_ids"]
 ALL = ["langgraph", "langgraph awaited", *MODELS]

@@ -38,4 +38,7 @@ assert importlib.resources.files("stateward").joinpath("py.typed").is_file()
 def test_an_adapter_without_its_framework_names_the_extra(extra):
     command = [sys.executable, "-c", f"import stateward.adapters.{extra.replace('-', '_')}"]
 
-    assert f"install stateward-sdk[{extra}]" in subprocess.run(command, capture_output=True, text=True, check=False).stderr
+    assert (
+        f"install stateward-sdk[{extra}]"
+        in subprocess.run(command, capture_output=True, text=True, check=False).stderr
+    )

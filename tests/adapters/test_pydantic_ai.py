@@ -31,7 +31,9 @@ def test_the_reviewer_sees_what_the_tool_will_get_after_its_hooks(agent, desk, e
     ("framework", "amount", "why"),
     [("pydantic_ai", 900, "At most 500."), ("pydantic_ai doubling", 80, "would not get the arguments")],
 )
-def test_an_edit_that_the_tool_would_refuse_or_rewrite_does_not_run(framework, amount, why, agent, desk, effects):
+def test_an_edit_that_the_tool_would_refuse_or_rewrite_does_not_run(
+    framework, amount, why, agent, desk, effects
+):
     run = agent(framework, [refund("A")])
     desk.edit(*run.step()["held"], refund("A", amount, speed="standard"))
 

@@ -8,10 +8,10 @@ from harness import calls_after, job, serve
 from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import get_runtime
 from langgraph.types import RetryPolicy, Send
-from stateward.client import NotApproved
 
 from stateward import Refused
 from stateward.adapters.langgraph import needs_approval
+from stateward.client import NotApproved
 
 
 class State(TypedDict):
