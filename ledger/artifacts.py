@@ -1,6 +1,7 @@
 """Artifacts' bytes, in the storage named "artifacts". A name is TENANT/SESSION/DIGEST."""
 
 from typing import IO
+from uuid import UUID
 
 from django.core.files import File
 from django.core.files.storage import Storage, storages
@@ -26,3 +27,8 @@ def open_stored_artifact(name: str) -> IO[bytes]:
     except FileNotFoundError:
         handle = name.rpartition("/")[2][:12]
         raise RuleViolation("artifact_lost", f"The artifact {handle} is missing from the store.") from None
+
+
+def delete_artifacts(tenant: str, session: str) -> None:
+    """All of a session's, whether or not an event refers to them."""
+    _storage().delete_folder(f"{UUID(tenant)}/{UUID(session)}")  # type: ignore[attr-defined]

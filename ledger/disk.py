@@ -2,11 +2,14 @@
 
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from tempfile import mkstemp
 from typing import IO
 
 from django.core.files.storage import FileSystemStorage
+
+from ledger.keyfiles import sync_folder
 
 
 class DiskStorage(FileSystemStorage):
@@ -29,13 +32,12 @@ class DiskStorage(FileSystemStorage):
             Path(draft).unlink(missing_ok=True)
         # The event that refers to it will survive a power cut, so its name must too.
         for folder in folders:
-            _sync(folder)
+            sync_folder(folder)
         return name
 
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    def delete_folder(self, name: str) -> None:
+        folder = Path(self.path(name))
+        while folder.exists():
+            with suppress(FileNotFoundError):  # another process may be removing it too
+                shutil.rmtree(folder)
+                sync_folder(folder.parent)

@@ -31,3 +31,11 @@ class BucketStorage(S3Storage):  # type: ignore[misc]  # django-storages has no 
             if error.response.get("Error", {}).get("Code") == "NoSuchKey":
                 raise FileNotFoundError(name) from None
             raise
+
+    def delete_folder(self, name: str) -> None:
+        """With each older version and unfinished upload: in a versioned bucket, a plain delete only hides."""
+        prefix = f"{self._normalize_name(name)}/"
+        for upload in self.bucket.multipart_uploads.filter(Prefix=prefix):
+            upload.abort()
+        for version in list(self.bucket.object_versions.filter(Prefix=prefix)):
+            version.delete()  # one by one, since a batch reports a refusal as a success

@@ -1,30 +1,18 @@
 """What a session keeps outside the ledger: artifacts, and secrets under a key that is not in the database."""
 
 import hmac
-import os
-from functools import cache
 from typing import IO
 
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-from django.conf import settings
-
-from ledger.artifacts import open_stored_artifact, store_artifact
-from ledger.keyfiles import private_file
+from ledger.artifacts import delete_artifacts, open_stored_artifact, store_artifact
+from ledger.cipher import decrypt, encrypt, server_key
 from ledger.models import Secret, Stream
+from ledger.reading import is_erased
 from stateward import RuleViolation
-
-_NONCE_BYTES = 12
-
-
-@cache
-def _key(purpose: str) -> bytes:
-    return private_file(settings.STATEWARD_HOME / "keys" / f"{purpose}.key", lambda: os.urandom(32))
 
 
 def keyed_digest(data: bytes) -> str:
     """Unlike a plain hash, it lets nobody who holds only the database test a guess."""
-    return hmac.digest(_key("digests"), data, "sha256").hex()
+    return hmac.digest(server_key("digests"), data, "sha256").hex()
 
 
 class SessionVault:
@@ -34,33 +22,37 @@ class SessionVault:
 
     def keep(self, secret: str) -> str:
         reference = keyed_digest(f"secret\n{self._session}\n{secret}".encode())[:32]
-        nonce = os.urandom(_NONCE_BYTES)
-        sealed = nonce + AESGCM(_key("secrets")).encrypt(nonce, secret.encode(), self._place(reference))
+        sealed = encrypt(secret.encode(), self._place(reference))
         row = Secret(stream_id=self._session, reference=reference, sealed=sealed)
         Secret.objects.bulk_create([row], ignore_conflicts=True)
+        self._undo_if_erased()
         return reference
 
     def fetch(self, reference: str) -> str:
-        try:
-            sealed = bytes(Secret.objects.get(stream_id=self._session, reference=reference).sealed)
-            nonce, text = sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:]
-            return AESGCM(_key("secrets")).decrypt(nonce, text, self._place(reference)).decode()
-        except (Secret.DoesNotExist, InvalidTag):
-            raise RuleViolation(
-                "secret_lost",
-                "A secret is missing or was changed, or keys/secrets.key is not the one that sealed it.",
-            ) from None
+        if (row := Secret.objects.filter(stream_id=self._session, reference=reference).first()) is None:
+            raise RuleViolation("secret_lost", "A secret is missing from the database.")
+        return decrypt(bytes(row.sealed), self._place(reference)).decode()
 
     def keep_artifact(self, content: IO[bytes], sha256: str) -> str:
-        return store_artifact(self._artifact_name(sha256), content)
+        uri = store_artifact(self._artifact_name(sha256), content)
+        self._undo_if_erased()
+        return uri
 
     def open_artifact(self, sha256: str) -> IO[bytes]:
         return open_stored_artifact(self._artifact_name(sha256))
 
-    def _artifact_name(self, sha256: str) -> str:
-        tenant = self._tenant or Stream.objects.values_list("tenant_id", flat=True).get(id=self._session)
-        return f"{tenant}/{self._session}/{sha256}"
+    def _undo_if_erased(self) -> None:
+        """A tool can outlast its session's erasure. Asking before the write would leave a gap."""
+        if is_erased(self._session):
+            Secret.objects.filter(stream_id=self._session).delete()
+            delete_artifacts(self._owner(), self._session)
+            raise RuleViolation("erased", "The session has been erased.")
 
-    def _place(self, reference: str) -> bytes:
-        # Bound into the ciphertext, so that a row cannot be copied to another session.
-        return f"{self._session}\n{reference}".encode()
+    def _owner(self) -> str:
+        return self._tenant or str(Stream.objects.values_list("tenant_id", flat=True).get(id=self._session))
+
+    def _artifact_name(self, sha256: str) -> str:
+        return f"{self._owner()}/{self._session}/{sha256}"
+
+    def _place(self, reference: str) -> str:
+        return f"{self._session}\n{reference}"

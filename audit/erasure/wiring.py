@@ -1,2 +1,10 @@
+from accounts.roster import Projection, register_projection
+from audit.erasure import holds, orders, retention
+from ledger.chores import register_chore
+
+
 def register() -> None:
-    pass
+    register_projection(Projection(holds.project, holds.clear))
+    register_projection(Projection(retention.project, retention.clear))
+    register_chore(orders.finish_due_erasures, 2)
+    register_chore(retention.apply_retention, 3600)

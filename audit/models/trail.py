@@ -1,0 +1,81 @@
+"""The trail: a projection of the events that an auditor asks about, from every stream of a tenant."""
+
+from django.db import models
+
+from ledger.models import Stream, Tenant
+
+_ORDER = ("at", "stream", "seq")
+
+
+def _index_by(column: str) -> models.Index:
+    """Reads one value's rows in the trail's order, so a page costs the same however long the trail is."""
+    return models.Index(
+        fields=["tenant", column, *_ORDER],
+        condition=models.Q(**{f"{column}__gt": ""}),
+        name=f"trail_{column}",
+    )
+
+
+class Topic(models.TextChoices):
+    DECISIONS = "decisions", "Verdicts"
+    GATES = "gates", "Gates opened and lapsed"
+    EFFECTS = "effects", "Effects that needed a Decision"
+    STAFF = "staff", "Staff stepping in"
+    SESSIONS = "sessions", "Endings and escalations"
+    ACCESS = "access", "Members, keys and tokens"
+    SETTINGS = "settings", "Policies and settings"
+    RECORD = "record", "Exports, holds and erasure"
+
+
+class TrailEntry(models.Model):
+    pk = models.CompositePrimaryKey("stream_id", "seq")
+    stream = models.ForeignKey(Stream, models.CASCADE, db_index=False)
+    seq = models.IntegerField()
+    tenant = models.ForeignKey(Tenant, models.PROTECT, db_index=False)
+    at = models.DateTimeField()
+    kind = models.TextField()
+    topic = models.CharField(max_length=20, choices=Topic)
+    actor = models.TextField()
+    about = models.TextField(default="", help_text="The member or token that a change concerns.")
+    workflow = models.TextField(default="")
+    branch = models.TextField(default="")
+    gate = models.UUIDField(null=True)
+    tools = models.TextField(default="", help_text="Sorted, with spaces between. A plan may have several.")
+    verdict = models.TextField(default="")
+    role = models.TextField(default="")
+    key = models.TextField(default="")
+    by_passkey = models.BooleanField(default=False)
+    statement = models.TextField(default="", help_text="Its digest.")
+    manifest = models.TextField(
+        default="", help_text="For a gate's opening, the version that it opened under."
+    )
+
+    # The rest comes from bodies, and goes with them.
+    title = models.TextField(default="")
+    detail = models.TextField(default="")
+    amount = models.TextField(default="", help_text='Exactly as it was signed, or "unknown".')
+    size = models.DecimalField(
+        max_digits=30, decimal_places=6, null=True, help_text="The amount, to filter by."
+    )
+    currency = models.TextField(default="")
+
+    class Meta:
+        indexes = (
+            models.Index(fields=["tenant", *_ORDER], name="trail_time"),
+            *map(_index_by, ("topic", "actor", "about", "workflow", "tools", "verdict")),
+            models.Index(
+                fields=["tenant", "size"], condition=models.Q(size__isnull=False), name="trail_size"
+            ),
+            models.Index(fields=["gate"], condition=models.Q(gate__isnull=False), name="trail_gate"),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.kind} in {self.stream_id}"
+
+    @property
+    def in_session(self) -> bool:
+        return self.stream_id != self.tenant_id
+
+    @property
+    def is_erased(self) -> bool:
+        return self.gate is not None and not self.title

@@ -1,7 +1,9 @@
 """The recorded customer. They answer through the outbox, so a run goes on whoever signs its gate, and whenever."""
 
+from console.replay.erasing import erase_run
 from console.replay.playback import AGENT, NAME_PREFIX, find_playback, find_replayed_workflow
 from ledger import outbox
+from ledger.erasing import register_eraser
 from sessions.actions import send_input
 from sessions.commits import Follower, register_follower
 from sessions.models import Session
@@ -43,3 +45,4 @@ def register() -> None:
     register_finder(find_replayed_workflow)
     register_follower(Follower(_awaits_recorded_customer, _queue_answer))
     outbox.register_handler(TOPIC, _answer)
+    register_eraser(erase_run)

@@ -1,6 +1,7 @@
 """The workflow in which a recording plays the model and the tools.
 
-It is saved in the data folder under its manifest's digest, so that any worker there can run it.
+It is saved in the data folder under its manifest's digest, so that any worker there can run it. Each run has a
+file of its own, which is never cached, so that erasure can take it.
 """
 
 from functools import cached_property, lru_cache, partial
@@ -14,6 +15,7 @@ from pydantic import BaseModel
 from accounts.models import Role
 from console.replay.recording import Recording, Script
 from ledger.keyfiles import private_file
+from ledger.vault import keyed_digest
 from stateward import (
     COMPLETED,
     Agent,
@@ -59,10 +61,13 @@ class Playback(BaseModel):
     gated: list[str]
     effect: Literal["idempotent", "once"]
     journal: str | None
+    name: str = ""
+    budget: dict[str, int] = {}
+    """These two follow from the runs, so they are saved with the rest, which is saved without them."""
 
     @cached_property
     def data(self) -> bytes:
-        return dumps(self.model_dump())
+        return dumps(self.model_dump(exclude={"name", "budget"}))
 
     @cached_property
     def workflow(self) -> Workflow:
@@ -88,14 +93,14 @@ class Playback(BaseModel):
             model=ScriptedModel({AGENT: self._reply}),  # its own, so that STATEWARD_MODEL does not replace it
         )
         return Workflow(
-            NAME_PREFIX + sha256(self.data).hexdigest()[:10],
+            self.name or NAME_PREFIX + sha256(self.data).hexdigest()[:10],
             Played,
             start=AGENT,
             nodes=[agent],
-            budget=self._budget(),
+            budget=Budget(**self.budget or self._budget()),  # type: ignore[arg-type]
         )
 
-    def _budget(self) -> Budget:
+    def _budget(self) -> dict[str, int]:
         scripts = self.recording.runs.values()
         fixed = dumps(self.recording.model_dump(exclude={"runs"})).decode()
         # Twice over, for the tags and escapes that a prompt adds.
@@ -106,16 +111,18 @@ class Playback(BaseModel):
         reply = max(
             (len(dumps(reply.model_dump())) for script in scripts for reply in script.replies), default=100
         )
-        return Budget(
-            turns=calls,
-            tokens=calls * (prompt + reply),
-            retries=_SPARE_ATTEMPTS,
-            prompt_tokens=prompt,
-            reply_tokens=reply,
-        )
+        return {
+            "turns": calls,
+            "tokens": calls * (prompt + reply),
+            "retries": _SPARE_ATTEMPTS,
+            "prompt_tokens": prompt,
+            "reply_tokens": reply,
+        }
 
     def script(self, run: str) -> Script:
-        return self.recording.runs[run]
+        return self.recording.runs.get(run) or Script.model_validate(
+            loads_stored(run_path(self.workflow.digest, run).read_bytes())
+        )
 
     def _reply(self, request: ModelRequest) -> Reply:
         replies = self.script(request.state["recorded_run"]).replies
@@ -141,7 +148,18 @@ class Playback(BaseModel):
         return self.script(run).results[key.position]
 
     def save(self) -> None:
-        private_file(_path(self.workflow.digest), lambda: self.data)
+        digest, rest = self.workflow.digest, self.model_dump()
+        _path(digest).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for run, script in rest["recording"]["runs"].items():
+            private_file(run_path(digest, run), partial(dumps, script))
+        rest["recording"]["runs"] = {}
+        private_file(
+            _path(digest), partial(dumps, rest | {"name": self.workflow.name, "budget": self._budget()})
+        )
+
+
+def run_path(digest: str, run: str) -> Path:
+    return _path(digest).with_suffix("") / f"{keyed_digest(dumps(['run', digest, run]))}.json"
 
 
 def _path(digest: str) -> Path:

@@ -3,7 +3,7 @@ from uuid import uuid4
 import pytest
 from django.db import connection
 
-from ledger import vault
+from ledger import cipher
 from ledger.models import Secret
 from ledger.vault import SessionVault
 from sessions.states import save_snapshot
@@ -53,18 +53,18 @@ def test_a_reference_is_stable_in_a_session_and_differs_between_sessions():
 def test_a_row_copied_to_another_session_is_refused():
     owner, other = str(uuid4()), str(uuid4())
     reference = SessionVault(owner).keep(SECRET)
-    with pytest.raises(RuleViolation, match="missing or was changed"):
+    with pytest.raises(RuleViolation, match="is missing"):
         SessionVault(other).fetch(reference)
     Secret.objects.create(
         stream_id=other, reference=reference, sealed=Secret.objects.get(stream_id=owner).sealed
     )
-    with pytest.raises(RuleViolation, match="missing or was changed"):
+    with pytest.raises(RuleViolation, match="was changed"):
         SessionVault(other).fetch(reference)
 
 
 def test_a_changed_key_is_refused(monkeypatch):
     secrets = SessionVault(str(uuid4()))
     reference = secrets.keep(SECRET)
-    monkeypatch.setattr(vault, "_key", lambda purpose: bytes(32))
+    monkeypatch.setattr(cipher, "server_key", lambda purpose: bytes(32))
     with pytest.raises(RuleViolation, match=r"secrets\.key"):
         secrets.fetch(reference)

@@ -1,0 +1,101 @@
+"""Legal holds. The tenant's stream is kept for ever, so it names a subject only by a keyed digest."""
+
+from collections.abc import Collection
+from uuid import UUID, uuid4
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from accounts.roster import record
+from audit.models.holds import Hold
+from ledger.append import lock_stream
+from ledger.vault import keyed_digest
+from sessions.models import Erasure, Session, Subject
+from stateward._codec import JsonObject, label
+from stateward._errors import BadValue, RuleViolation, require
+from stateward._record.events import Event
+
+HOLD_PLACED, HOLD_LIFTED = "hold.placed", "hold.lifted"
+
+
+def _digest(tenant: object, subject: str) -> str:
+    # Whatever the letter case: to keep too much can be put right, and to erase too much cannot.
+    return keyed_digest(f"subject\n{tenant}\n{subject.strip().casefold()}".encode())
+
+
+def _digest_key() -> str:
+    return keyed_digest(b"which key")[:16]
+
+
+def in_force(tenant: object) -> QuerySet[Hold]:
+    return Hold.objects.filter(tenant__id=str(tenant), lifted_at=None)
+
+
+def find_session(tenant: object, session: UUID) -> Session:
+    if found := Session.objects.filter(tenant__id=str(tenant), stream=session).first():
+        return found
+    raise RuleViolation("not_found", f"There is no session {session}.")
+
+
+@transaction.atomic
+def place_hold(
+    tenant: object, matter: str, *, subject: str = "", session: UUID | None = None, by: str
+) -> Hold:
+    """Placing the same hold again changes nothing."""
+    matter, wanted = label(matter, "The matter").strip(), label(subject, "The subject").strip().casefold()
+    if not matter:
+        raise BadValue("A hold needs a matter, such as a case number.")
+    if bool(wanted) == bool(session):
+        raise BadValue("A hold is on a subject or on a session. Give one of the two.")
+    # A subject such as "7" is in many a case number by chance.
+    if wanted and (wanted in matter.casefold().split() or (len(wanted) > 4 and wanted in matter.casefold())):
+        raise BadValue("The matter is kept for ever, so it must not name the subject. Use a case number.")
+    lock_stream(str(tenant))
+    target: JsonObject = {"subject": _digest(tenant, subject), "digest_key": _digest_key()}
+    if session:
+        kept = find_session(tenant, session).erasure != Erasure.DONE
+        require(kept, "erased", "That session has already been erased.")
+        target = {"session": str(session)}
+    same = in_force(tenant).filter(matter=matter, **target)
+    if not same.exists():
+        record(tenant, HOLD_PLACED, {"hold": str(uuid4()), "matter": matter, **target}, by)
+    return same.get()
+
+
+@transaction.atomic
+def lift_hold(hold: Hold, *, by: str) -> None:
+    lock_stream(str(hold.tenant_id))
+    if in_force(hold.tenant_id).filter(id=hold.id).exists():
+        record(hold.tenant_id, HOLD_LIFTED, {"hold": str(hold.id), "matter": hold.matter}, by)
+    hold.refresh_from_db()
+
+
+def holds_on(tenant: object, sessions: Collection[UUID]) -> dict[UUID, Hold]:
+    """For each of these sessions that is held, a hold that keeps it."""
+    holds = list(in_force(tenant).order_by("placed_at"))
+    by_subject = {hold.subject: hold for hold in holds if hold.subject}
+    require(
+        all(hold.digest_key == _digest_key() for hold in holds if hold.subject),
+        "holds_unreadable",
+        "Nothing can be erased: a hold was placed under another keys/digests.key, so whom it keeps is unknown. "
+        "Restore that key, or place the hold again and lift the old one.",
+    )
+    found = {hold.session: hold for hold in holds if hold.session and hold.session in sessions}
+    if by_subject:
+        for session, subject in Subject.objects.filter(stream__in=sessions).values_list("stream", "subject"):
+            if hold := by_subject.get(_digest(tenant, subject)):
+                found[session] = hold
+    return found
+
+
+def project(event: Event) -> None:
+    header, body = event.header, dict(event.body)
+    if header.kind == HOLD_PLACED:
+        placed = {"tenant_id": header.stream, "placed_by": header.actor, "placed_at": header.at}
+        Hold.objects.create(id=body.pop("hold"), **body, **placed)
+    elif header.kind == HOLD_LIFTED:
+        Hold.objects.filter(id=body["hold"]).update(lifted_at=header.at)
+
+
+def clear(tenant: str) -> None:
+    Hold.objects.filter(tenant__id=tenant).delete()

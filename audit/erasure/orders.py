@@ -1,0 +1,130 @@
+"""Ordering an erasure, and carrying it out. Each part is safe to repeat, so a crash only delays it."""
+
+import logging
+import time
+from collections.abc import Callable, Collection
+from datetime import timedelta
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from accounts.roster import OPERATOR, record
+from audit.erasure.holds import holds_on
+from audit.erasure.plans import Plan
+from audit.models.holds import Obstacle, PendingErasure
+from ledger.append import hold_position, lock_stream
+from ledger.artifacts import delete_artifacts
+from sessions.erasing import erase_session
+from sessions.governor import governor_of
+from sessions.models import Erasure, Session
+from stateward._codec import JsonObject
+
+logger = logging.getLogger(__name__)
+
+ERASURE_MADE = "erasure.made"
+# A tool, a fork or a request that was under way may still write something just after the first pass.
+SECOND_LOOK_AFTER = timedelta(minutes=1)
+RETRY_AFTER = timedelta(seconds=15)
+_BATCH = 100
+
+
+def order_erasure(plan: Plan, *, by: str) -> None:
+    selection = plan.selection
+    grounds: JsonObject = {"by": selection.by, "held": len(plan.held)}
+    if selection.older_than_days:
+        grounds["days"] = selection.older_than_days
+    _order(plan.tenant, [session.pk for session in plan.sessions], grounds, by)
+
+
+@transaction.atomic
+def _order(tenant: str, sessions: Collection[UUID], grounds: JsonObject, by: str) -> None:
+    lock_stream(tenant)
+    untouched = Session.objects.filter(stream__in=sessions, stream__pending_erasure=None)
+    if not (
+        fresh := list(untouched.exclude(erasure=Erasure.DONE).order_by("pk").values_list("pk", flat=True))
+    ):
+        return
+    record(tenant, ERASURE_MADE, grounds | {"sessions": list(map(str, fresh))}, by)
+    now, with_forks = timezone.now(), grounds["by"] != "age"
+    PendingErasure.objects.bulk_create(
+        PendingErasure(
+            stream_id=session,
+            tenant_id=tenant,
+            ordered_by=by,
+            ordered_at=now,
+            due_at=now,
+            with_forks=with_forks,
+        )
+        for session in fresh
+    )
+
+
+def unfinished(tenant: object) -> QuerySet[PendingErasure]:
+    return PendingErasure.objects.filter(tenant__id=str(tenant), erased=False).order_by("ordered_at", "pk")
+
+
+def finish_now(tenant: object, seconds: float = float("inf"), on_session: Callable[[], object] = int) -> None:
+    """Tries each of a tenant's unfinished erasures once, due or not."""
+    deadline, tried = time.monotonic() + seconds, set[UUID]()
+    while untried := [pending for pending in unfinished(tenant) if pending.pk not in tried]:
+        for pending in untried:
+            if time.monotonic() > deadline:
+                return
+            tried.add(pending.pk)
+            _attempt(pending)
+            on_session()
+
+
+def finish_due_erasures() -> None:
+    for session in Session.objects.filter(erasure=Erasure.ORDERED, stream__pending_erasure=None):
+        _order(str(session.tenant_id), [session.pk], {"by": "session", "held": 0}, OPERATOR)
+    while due := list(PendingErasure.objects.filter(due_at__lte=timezone.now()).order_by("due_at")[:_BATCH]):
+        for pending in due:
+            unclaimed = PendingErasure.objects.filter(pk=pending.pk, due_at=pending.due_at)
+            if unclaimed.update(due_at=timezone.now() + RETRY_AFTER):
+                _attempt(pending)
+
+
+def _attempt(pending: PendingErasure) -> None:
+    row = PendingErasure.objects.filter(pk=pending.pk)
+    try:
+        obstacle = _erase(pending)
+    except Exception as error:
+        # Not its message, which could quote what is being erased.
+        cause = getattr(error, "code", None) or type(error).__name__
+        logger.warning("Erasing session %s failed (%s), and will be tried again.", pending.pk, cause)
+        obstacle = Obstacle.FAULT
+    if obstacle:
+        row.update(waits_for=obstacle, due_at=timezone.now() + RETRY_AFTER)
+    elif pending.erased:
+        row.delete()
+    else:
+        row.update(erased=True, due_at=timezone.now() + SECOND_LOOK_AFTER)
+
+
+def _erase(pending: PendingErasure) -> Obstacle | None:
+    tenant, session = str(pending.tenant_id), pending.pk
+    governor_of(tenant)  # it may write to the tenant's stream, which cannot be done under a shared lock
+    with transaction.atomic():
+        hold_position(tenant)  # so no hold is placed between the check and the erasure
+        if holds_on(tenant, {session}):
+            return Obstacle.HOLD
+        if not erase_session(tenant, session):
+            return Obstacle.EFFECT
+    if pending.with_forks:
+        _follow_forks(pending)
+    delete_artifacts(tenant, str(session))
+    return None
+
+
+def _follow_forks(pending: PendingErasure) -> None:
+    """Those made since the plan."""
+    tenant = str(pending.tenant_id)
+    left = Session.objects.filter(
+        tenant__id=tenant, parent=pending.pk, erasure="", stream__pending_erasure=None
+    )
+    if forks := set(left.values_list("pk", flat=True)):
+        held = holds_on(tenant, forks)
+        _order(tenant, forks - held.keys(), {"by": "fork", "held": len(held)}, pending.ordered_by)

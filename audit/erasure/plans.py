@@ -1,0 +1,118 @@
+"""Which sessions an erasure would reach. Making a plan changes nothing: it is the dry run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import timedelta
+from hashlib import sha256
+from itertools import islice
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from audit.erasure.holds import find_session, holds_on
+from audit.models.holds import Hold
+from sessions.models import Erasure, Session, Subject
+from stateward._codec import label
+from stateward._errors import BadValue
+from stateward._manifest import ENDINGS
+
+SESSIONS_IN_AN_ERASURE = 10_000
+LONGEST_AGE_DAYS = 36_500
+_BATCH = 1_000
+
+
+def check_days(days: int) -> None:
+    if not 1 <= days <= LONGEST_AGE_DAYS:
+        raise BadValue(f"An age must be from 1 to {LONGEST_AGE_DAYS:,} days.")
+
+
+@dataclass(frozen=True)
+class Selection:
+    subject: str | None = None
+    session: UUID | None = None
+    older_than_days: int | None = None
+
+    def __post_init__(self) -> None:
+        if sum(value is not None for value in vars(self).values()) != 1:
+            raise BadValue("Say what to erase: a subject, a session or an age, and only one of them.")
+        if self.subject is not None and not label(self.subject, "The subject").strip():
+            raise BadValue("The subject is empty.")
+        if self.older_than_days is not None:
+            check_days(self.older_than_days)
+
+    @property
+    def by(self) -> str:
+        return "subject" if self.subject else "session" if self.session else "age"
+
+
+class Held(NamedTuple):
+    session: Session
+    hold: Hold
+
+
+@dataclass
+class Plan:
+    tenant: str
+    selection: Selection
+    sessions: list[Session] = field(default_factory=list)
+    held: list[Held] = field(default_factory=list)
+    more: bool = False
+    """It stops at the limit, and a second erasure would reach more."""
+    lookalikes: int = 0
+    """Sessions that are left, whose subject differs from the one given only in letter case."""
+
+    @property
+    def running(self) -> int:
+        return sum(session.status not in ENDINGS for session in self.sessions)
+
+    @property
+    def digest(self) -> str:
+        return sha256(b"".join(sorted(session.pk.bytes for session in self.sessions))).hexdigest()
+
+
+def plan_erasure(tenant: object, selection: Selection) -> Plan:
+    plan = Plan(str(tenant), selection)
+    found = _sessions(plan.tenant, selection)
+    while not plan.more and (batch := list(islice(found, _BATCH))):
+        holds = holds_on(tenant, {session.pk for session in batch})
+        plan.held += [Held(session, holds[session.pk]) for session in batch if session.pk in holds]
+        plan.sessions += [session for session in batch if session.pk not in holds]
+        plan.more = len(plan.sessions) > SESSIONS_IN_AN_ERASURE
+    del plan.sessions[SESSIONS_IN_AN_ERASURE:]
+    if subject := selection.subject:
+        alike = Subject.objects.filter(stream__tenant__id=plan.tenant, subject__iexact=subject.strip())
+        exact = Subject.objects.filter(subject=subject).values("stream")
+        plan.lookalikes = alike.exclude(stream__in=exact).values("stream").distinct().count()
+    return plan
+
+
+def _sessions(tenant: str, selection: Selection) -> Iterator[Session]:
+    ours = Session.objects.filter(tenant__id=tenant).order_by("started_at", "pk")
+    if days := selection.older_than_days:
+        before = timezone.now() - timedelta(days=days)
+        # Forks are not followed: each has an age of its own. And nothing is ended for being old.
+        ended = ours.filter(status__in=ENDINGS, started_at__lt=before, stream__updated_at__lt=before)
+        return _in_batches(ended.filter(erasure="", stream__pending_erasure=None))
+    if selection.session:
+        family = [find_session(tenant, selection.session)]
+    else:
+        family = list(ours.filter(stream__subject__subject=selection.subject))
+    generation, seen = family, {session.pk for session in family}
+    while generation := [
+        fork for fork in ours.filter(parent__in=[each.pk for each in generation]) if fork.pk not in seen
+    ]:
+        family, seen = family + generation, seen | {fork.pk for fork in generation}
+    return (session for session in family if session.erasure != Erasure.DONE)
+
+
+def _in_batches(sessions: QuerySet[Session]) -> Iterator[Session]:
+    """Without a cursor on the server, which would outlive a plan that stops at the limit."""
+    rest = sessions
+    while batch := list(rest[:_BATCH]):
+        yield from batch
+        last = batch[-1]
+        rest = sessions.filter(started_at__gte=last.started_at).exclude(
+            started_at=last.started_at, pk__lte=last.pk
+        )

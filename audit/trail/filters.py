@@ -1,0 +1,135 @@
+"""The trail's filter form, and the entries that it lets through."""
+
+from datetime import UTC, datetime, time
+from typing import Any
+
+from django import forms
+from django.db import connection
+from django.db.models import Q, QuerySet
+from django.http import QueryDict
+
+from accounts.models import Member
+from audit.models.trail import Topic, TrailEntry
+from audit.trail.wording import VERDICTS
+
+# Hops along an index from one value to the next. DISTINCT would read every row.
+_DISTINCT = """
+WITH RECURSIVE found AS (
+    SELECT ''::text AS value
+    UNION ALL
+    SELECT (SELECT min({0}) FROM audit_trailentry WHERE tenant_id = %s AND {0} > '' AND {0} > found.value)
+    FROM found WHERE value IS NOT NULL
+)
+SELECT value FROM found WHERE value > ''
+"""
+
+
+def _values_of(column: str, tenant: object) -> list[str]:
+    with connection.cursor() as cursor:
+        cursor.execute(_DISTINCT.format(column), [str(tenant)])
+        return [value for (value,) in cursor.fetchall()]
+
+
+def _choice(label: str, noun: str) -> forms.ChoiceField:
+    unknown = {"invalid_choice": f"The trail has no such {noun}."}
+    return forms.ChoiceField(label=label, required=False, error_messages=unknown)
+
+
+def _amount(label: str) -> forms.DecimalField:
+    return forms.DecimalField(
+        label=label, required=False, min_value=0, max_digits=26, decimal_places=6, widget=_ANY_NUMBER
+    )
+
+
+def day_field(label: str, **more: Any) -> forms.DateField:
+    return forms.DateField(
+        label=label,
+        required=False,
+        input_formats=["%Y-%m-%d"],
+        widget=forms.DateInput({"type": "date"}, "%Y-%m-%d"),
+        error_messages={"invalid": "Write the day as YYYY-MM-DD."},
+        **more,
+    )
+
+
+_ANY_NUMBER = forms.NumberInput({"step": "any"})
+
+
+class Period(forms.Form):
+    """Whole days in UTC, both ends included."""
+
+    since = day_field("From (UTC)")
+    until = day_field("To (UTC)")
+
+    def clean(self) -> dict[str, Any]:
+        found = self.cleaned_data
+        for name, moment in (("since", time.min), ("until", time.max)):
+            if found.get(name):
+                found[name] = datetime.combine(found[name], moment, UTC)
+        self.check_order("since", "until", "This is before the first day.")
+        return found
+
+    def check_order(self, low: str, high: str, complaint: str) -> None:
+        ends = self.cleaned_data.get(low), self.cleaned_data.get(high)
+        if ends[0] is not None and ends[1] is not None and ends[0] > ends[1]:
+            self.add_error(high, complaint)
+
+
+class TrailFilter(Period):
+    topic = _choice("Kind", "kind")
+    person = _choice("Person", "person")
+    workflow = _choice("Workflow", "workflow")
+    tool = _choice("Tool", "tool")
+    verdict = _choice("Verdict", "verdict")
+    least = _amount("Amount from")
+    most = _amount("Amount to")
+    session = forms.UUIDField(required=False, widget=forms.HiddenInput)
+    field_order = ("topic", "person", "workflow", "tool", "verdict", "least", "most", "since", "until")
+
+    def __init__(self, query: QueryDict, tenant: object, *, only: Topic | None = None) -> None:
+        super().__init__(query)
+        self._tenant, self._only, self._plans = tenant, only, _values_of("tools", tenant)
+        members = Member.objects.filter(tenant__id=str(tenant)).order_by("name", "id")
+        tools = sorted({tool for plan in self._plans for tool in plan.split()})
+        choices = {
+            "topic": Topic.choices,
+            "person": [
+                *((member.actor, member.name) for member in members),
+                ("governor", "The Governor"),
+                ("operator", "The operator"),
+            ],
+            "workflow": [(name, name) for name in _values_of("workflow", tenant)],
+            "tool": [(name, name) for name in tools],
+            "verdict": [(verdict, label.words) for verdict, label in VERDICTS.items()],
+        }
+        for name, options in choices.items():
+            self.fields[name].choices = [("", "Any"), *options]  # type: ignore[attr-defined]
+        if only:
+            del self.fields["topic"]
+
+    def clean(self) -> dict[str, Any]:
+        self.check_order("least", "most", "This is less than the lower amount.")
+        return super().clean()
+
+    def entries(self) -> QuerySet[TrailEntry]:
+        """None while the form has an error: a filter that was dropped quietly would mislead."""
+        if not self.is_valid():
+            return TrailEntry.objects.none()
+        given = self.cleaned_data | ({"topic": self._only} if self._only else {})
+        lookups = {
+            "topic": "topic",
+            "workflow": "workflow",
+            "verdict": "verdict",
+            "least": "size__gte",
+            "most": "size__lte",
+            "since": "at__gte",
+            "until": "at__lte",
+            "session": "stream",
+        }
+        wanted = {lookup: given[name] for name, lookup in lookups.items() if given[name] not in (None, "")}
+        entries = TrailEntry.objects.filter(tenant__id=str(self._tenant), **wanted)
+        if tool := given["tool"]:
+            entries = entries.filter(tools__in=[plan for plan in self._plans if tool in plan.split()])
+        if person := given["person"]:
+            entries = entries.filter(Q(actor=person) if self._only else Q(actor=person) | Q(about=person))
+        return entries

@@ -1,0 +1,67 @@
+"""The trail, and the register of decisions as a page and as a file."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from django.http import HttpResponse, HttpResponseBase
+from django.shortcuts import render
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from accounts.access import MemberRequest
+from accounts.names import actor_names
+from audit.models.trail import Topic, TrailEntry
+from audit.trail.access import auditor_page
+from audit.trail.downloads import Download
+from audit.trail.filters import TrailFilter
+from audit.trail.paging import page_of
+from audit.trail.proof_page import sealing_of
+from audit.trail.register import register_csv
+from audit.trail.wording import Label, amount_of, label_of
+from stateward._errors import BadValue
+
+
+class Row(NamedTuple):
+    entry: TrailEntry
+    who: str
+    label: Label
+    amount: str
+
+
+def rows_of(tenant: object, entries: Sequence[TrailEntry]) -> list[Row]:
+    names = actor_names(tenant, (entry.actor for entry in entries))
+    return [Row(entry, names[entry.actor], label_of(entry), amount_of(entry)) for entry in entries]
+
+
+def _listing(request: MemberRequest, template: str, only: Topic | None) -> HttpResponse:
+    form = TrailFilter(request.GET, request.member.tenant_id, only=only)
+    page = page_of(form.entries(), request.GET)
+    context: dict[str, object] = {
+        "form": form,
+        "page": page,
+        "rows": rows_of(request.member.tenant_id, page.entries),
+    }
+    context["sealing"] = sealing_of(request.member.tenant_id)
+    return render(request, template, context, status=400 if form.errors else 200)
+
+
+@require_safe
+@auditor_page
+def trail(request: MemberRequest) -> HttpResponse:
+    return _listing(request, "audit/trail.html", None)
+
+
+@require_safe
+@auditor_page
+def decisions(request: MemberRequest) -> HttpResponse:
+    return _listing(request, "audit/decisions.html", Topic.DECISIONS)
+
+
+@require_safe
+@auditor_page
+def register(request: MemberRequest) -> HttpResponseBase:
+    form = TrailFilter(request.GET, request.member.tenant_id, only=Topic.DECISIONS)
+    if form.errors:
+        raise BadValue(" ".join(f"{field.label}: {error}" for field in form for error in field.errors))
+    name = f"decisions-{request.member.tenant.slug}-{timezone.now():%Y-%m-%d}.csv"
+    return Download(register_csv(form.entries()), name, "text/csv; charset=utf-8")

@@ -1,0 +1,93 @@
+"""The state of sealing and of the last check, and what an auditor takes away: checkpoints and exports."""
+
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from django import forms
+from django.conf import settings
+from django.http import HttpResponse, HttpResponseBase
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from accounts.access import MemberRequest
+from audit.sealing.checks import request_check
+from audit.sealing.downloads import checkpoint_response, export_response
+from audit.sealing.status import SealingStatus, sealing_status
+from audit.trail.access import auditor_page
+from audit.trail.filters import Period
+from stateward._errors import RuleViolation
+
+_SECONDS_OF_GRACE = 60
+
+
+class Sealing(NamedTuple):
+    status: SealingStatus
+    is_late: bool
+
+
+class ExportForm(Period):
+    session = forms.UUIDField(
+        label="Or one session's id", required=False, error_messages={"invalid": "This is not a session's id."}
+    )
+    artifacts = forms.BooleanField(label="With artifacts", required=False)
+
+    def clean(self) -> dict[str, Any]:
+        found = super().clean()
+        if found.get("session") and (found.get("since") or found.get("until")):
+            self.add_error("session", "Give a period or a session, and not both.")
+        return found
+
+
+def sealing_of(tenant: object) -> Sealing:
+    status = sealing_status(str(tenant))
+    return Sealing(
+        status, status.lag > timedelta(seconds=settings.STATEWARD_SEAL_SECONDS + _SECONDS_OF_GRACE)
+    )
+
+
+def _show(request: MemberRequest, form: ExportForm, status: int = 200, refusal: str = "") -> HttpResponse:
+    context = {"sealing": sealing_of(request.member.tenant_id), "form": form, "refusal": refusal}
+    return render(request, "audit/proof.html", context, status=status)
+
+
+@require_safe
+@auditor_page
+def proof(request: MemberRequest) -> HttpResponse:
+    return _show(request, ExportForm(initial={"session": request.GET.get("session")}))
+
+
+@require_POST
+@auditor_page
+def check(request: MemberRequest) -> HttpResponse:
+    request_check(str(request.member.tenant_id))
+    return redirect("audit-proof")
+
+
+@require_POST
+@auditor_page
+def checkpoint(request: MemberRequest) -> HttpResponse:
+    try:
+        return checkpoint_response(str(request.member.tenant_id))
+    except RuleViolation as violation:
+        return _show(request, ExportForm(), 409, f"No checkpoint can be made. {violation.reason}")
+
+
+@require_POST
+@auditor_page
+def export(request: MemberRequest) -> HttpResponseBase:
+    form = ExportForm(request.POST)
+    if form.is_valid():
+        given = form.cleaned_data
+        try:
+            return export_response(
+                request,
+                str(request.member.tenant_id),
+                sessions=[str(given["session"])] if given["session"] else [],
+                start=given["since"],
+                end=given["until"],
+                artifacts=given["artifacts"],
+                by=request.member.actor,
+            )
+        except RuleViolation as violation:
+            form.add_error(None, violation.reason)
+    return _show(request, form, 422)

@@ -1,0 +1,139 @@
+"""The receipt for one gate. The trail only finds its events: what it shows is read from the ledger."""
+
+from datetime import datetime
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from accounts.access import MemberRequest
+from accounts.models import PublicKey
+from accounts.names import actor_names
+from audit.models.trail import Topic, TrailEntry
+from audit.sealing.proofs import proof_for
+from audit.trail.access import auditor_page
+from audit.trail.list_pages import Row, rows_of
+from audit.trail.wording import Label
+from sessions.models import Session
+from sessions.registry import load_manifest
+from sessions.statement_view import actors_in, arrange
+from sessions.timeline import events_numbered
+from stateward._codec import JsonObject, loads_stored, same
+from stateward._engine.kinds import Kind
+from stateward._errors import RuleViolation, require
+from stateward._manifest import ENDINGS
+from stateward._record.events import Event
+from stateward._record.signatures import (
+    GOVERNOR,
+    ballot_digest,
+    check_signature,
+    note_digest,
+    statement_digest,
+)
+
+_LAPSES: dict[str, Label] = {Kind.GATE_SUPERSEDED: Label("Superseded"), Kind.GATE_EXPIRED: Label("Expired")}
+
+
+class Step(NamedTuple):
+    row: Row
+    event: Event
+    fault: str
+    """Why its signature does not hold, or its arguments are not those that were signed."""
+
+
+def _check_signature(event: Event, opening: Event, statement: JsonObject, keys: dict[str, PublicKey]) -> None:
+    header, body = event.header, event.body
+    if (signature := header.signature) is None:
+        return
+    key, holder = keys.get(signature.key), GOVERNOR if header.kind == Kind.GATE_CONFIRMED else header.actor
+    require(key and key.holder == holder, "bad_key", "The signer is not known to have held this key.")
+    check_signature(keys[signature.key].public, signature.digests, signature.value)
+    note = signature.note
+    if statement:
+        words = (body.get(name, "") for name in ("reason", "message", "edit"))
+        note = note_digest(statement["salt"], body.get("seen", 0), *words)
+    digest = statement_digest(opening.body["statement"]) if statement else opening.header.statement
+    ballot = ballot_digest(digest, signature.verdict, header.actor, note)
+    require(
+        ballot in signature.digests, "bad_signature", "It is not over this statement, verdict and reason."
+    )
+
+
+def _steps(rows: list[Row], events: dict[int, Event], statement: JsonObject, tenant: UUID) -> list[Step]:
+    held = PublicKey.objects.filter(tenant=tenant, key_id__in=[row.entry.key for row in rows])
+    keys, unspent = {key.key_id: key for key in held}, iter(statement.get("calls", ()))
+    steps = []
+    for row in rows[1:]:
+        event, fault = events[row.entry.seq], ""
+        try:
+            _check_signature(event, events[rows[0].entry.seq], statement, keys)
+            if event.header.kind == Kind.EFFECT_STARTED and statement:
+                signed: JsonObject = next(unspent, {})
+                exact = signed.get("tool") == event.body["tool"] and same(signed["args"], event.body["args"])
+                require(exact, "arguments", "These are not the arguments that were signed.")
+        except RuleViolation as violation:
+            fault = violation.reason
+        steps.append(Step(row, event, fault))
+    return steps
+
+
+def _outcome(steps: list[Step], statement: JsonObject, session: Session) -> Label:
+    verdicts = [step.row for step in steps if step.row.entry.verdict not in ("", "confirm")]
+    acted = any(step.row.entry.topic in (Topic.EFFECTS, Topic.SESSIONS) for step in steps)
+    if verdicts and (acted or verdicts[-1].entry.verdict != "approve"):
+        return verdicts[-1].label
+    if steps and (lapse := _LAPSES.get(steps[-1].row.entry.kind)):
+        return lapse
+    if not statement:
+        return Label("Signed", "signed") if verdicts else Label("Not signed")
+    if verdicts and (verdicts[-1].entry.actor == GOVERNOR or len(verdicts) >= _policy(statement)["quorum"]):
+        return verdicts[-1].label
+    return Label("Withdrawn") if session.status in ENDINGS else Label("Not decided yet", "open")
+
+
+def _policy(statement: JsonObject) -> JsonObject:
+    return {"quorum": 1, **statement["policy"], "expires": datetime.fromisoformat(statement["expires"])}
+
+
+def receipt_of(tenant: UUID, gate: UUID) -> dict[str, Any]:
+    entries = list(TrailEntry.objects.filter(tenant=tenant, gate=gate).order_by("seq"))
+    if not entries:
+        raise Http404
+    session = get_object_or_404(Session, stream=entries[0].stream_id)
+    rows = rows_of(tenant, entries)
+    events = {event.header.seq: event for event in events_numbered(session, [entry.seq for entry in entries])}
+    opening = events[entries[0].seq]
+    statement = loads_stored(opening.body["statement"].encode()) if opening.body else {}
+    steps = _steps(rows, events, statement, tenant)
+    found = {
+        "session": session,
+        "opened": rows[0],
+        "opening": opening,
+        "statement": statement,
+        "outcome": _outcome(steps, statement, session),
+        "signatures": [step for step in steps if step.row.entry.verdict],
+        "sequel": [step for step in steps if not step.row.entry.verdict],
+        "last": events[entries[-1].seq],
+        "proof": proof_for(str(session.pk), entries[-1].seq),
+    }
+    if statement:
+        names = actor_names(tenant, actors_in(statement))
+        found |= {
+            "view": arrange(statement, load_manifest(entries[0].manifest), names),
+            "policy": _policy(statement),
+        }
+    return found
+
+
+@require_safe
+@auditor_page
+def receipt(request: MemberRequest, gate_id: UUID) -> HttpResponse:
+    try:
+        context = receipt_of(request.member.tenant_id, gate_id)
+    except RuleViolation as violation:
+        reason = f"No receipt can be made, since this gate's record is damaged. {violation.reason}"
+        return render(request, "400.html", {"reason": reason}, status=409)
+    return render(request, "audit/receipt.html", context | {"now": timezone.now()})

@@ -1,0 +1,60 @@
+"""The register of decisions as CSV, in which no cell can be taken for a formula."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from io import StringIO
+
+from django.db import connection
+from django.db.models import QuerySet
+
+from accounts.names import actor_names
+from audit.models.trail import TrailEntry
+from audit.trail.paging import batches_of
+from stateward._codec import write_time
+
+COLUMNS = (
+    *("time_utc", "verdict", "signer", "role", "amount", "currency", "action", "tools", "reason", "workflow"),
+    *("reference", "erased", "signer_id", "key_id", "passkey", "session", "event", "gate", "statement"),
+)
+# Where the list separator is a semicolon, a spreadsheet ignores these quotes and starts a cell after each
+# semicolon and line break. Some also take the full-width signs for a formula's.
+_FORMULA = re.compile(r"(^|[;\t\n])(?=[ \"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+
+
+def as_text_only(cell: str) -> str:
+    return _FORMULA.sub(r"\1'", cell)
+
+
+def register_csv(entries: QuerySet[TrailEntry]) -> Iterator[bytes]:
+    yield "\ufeff".encode() + _lines([COLUMNS])  # without the mark, Excel does not read it as UTF-8
+    for batch in batches_of(entries):
+        names = actor_names(batch[0].tenant_id, (entry.actor for entry in batch))
+        connection.close()  # back to the pool, since the reader may be slow
+        yield _lines(_cells(entry, names[entry.actor]) for entry in batch)
+
+
+def _cells(entry: TrailEntry, signer: str) -> list[str]:
+    reference = getattr(entry, "reference", None) or ""
+    words = [entry.currency, entry.title, entry.tools, entry.detail, entry.workflow, reference]
+    return [
+        write_time(entry.at),
+        entry.verdict,
+        as_text_only(signer),
+        entry.role,
+        entry.amount,
+        *map(as_text_only, words),
+        "yes" if entry.is_erased else "no",
+        entry.actor,
+        entry.key,
+        "yes" if entry.by_passkey else "no",
+        str(entry.stream_id),
+        str(entry.seq),
+        str(entry.gate or ""),
+        entry.statement,
+    ]
+
+
+def _lines(rows: Iterable[Iterable[str]]) -> bytes:
+    csv.writer(text := StringIO(), quoting=csv.QUOTE_ALL).writerows(rows)
+    return text.getvalue().encode()

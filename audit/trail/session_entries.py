@@ -1,0 +1,144 @@
+"""Which of a session's events go on the trail. Headers alone decide that, so an erasure removes no entry."""
+
+from decimal import Decimal
+
+from audit.models.trail import Topic, TrailEntry
+from sessions.statement_view import title_of
+from stateward._codec import JsonObject, loads_stored, shorten, visible
+from stateward._engine.decide import Change
+from stateward._engine.kinds import Kind
+from stateward._engine.state import Status
+from stateward._manifest import Manifest
+from stateward._record.events import Event, Header
+
+UNKNOWN_AMOUNT = "unknown"
+_LARGEST_SIZE = Decimal(10**20)
+_VERDICTS = (Kind.GATE_SIGNED, Kind.GATE_CONFIRMED, Kind.CANCEL_SIGNED, Kind.SESSION_ROLLED_BACK)
+_SIGNED_FOR: dict[str, str] = {Kind.CANCEL_SIGNED: "cancel", Kind.SESSION_ROLLED_BACK: "roll_back"}
+_ANSWERS = (Kind.TOOL_RETURNED, Kind.TOOL_REFUSED)
+_ROUTINE = (Kind.SESSION_STARTED, Kind.SESSION_IDLED, Kind.GATE_REMINDED)
+_FROM_THE_GATE = ("gate", "statement", "tools", "title", "amount", "size", "currency")
+
+
+def _topic_of(header: Header, manifest: Manifest) -> Topic | None:
+    kind, family = header.kind, header.kind.partition(".")[0]
+    if kind in _ROUTINE:
+        return None
+    if kind in _VERDICTS:
+        return Topic.DECISIONS
+    if kind in (Kind.EFFECT_SETTLED, Kind.EFFECT_LATE) or (kind == Kind.EFFECT_STARTED and header.gate):
+        return Topic.EFFECTS
+    if kind in _ANSWERS and _needs_a_decision(manifest, header.actor.removeprefix("tool:")):
+        return Topic.EFFECTS
+    if family == "erasure" or kind == Kind.SESSION_ERASED:
+        return Topic.RECORD
+    if header.actor.startswith(("member:", "operator")):
+        return Topic.STAFF
+    if family == "gate":
+        return Topic.GATES
+    return Topic.SESSIONS if family == "session" or header.status == Status.ESCALATED else None
+
+
+def _needs_a_decision(manifest: Manifest, name: str) -> bool:
+    tool = manifest.tools.get(name)
+    return bool(tool and (tool.gate or manifest.decision_spent_by(tool)))
+
+
+def wants(change: Change) -> bool:
+    return any(_topic_of(event.header, change.after.manifest) for event in change.events)
+
+
+def write(change: Change) -> None:
+    entries: list[TrailEntry] = []
+    for event in change.events:
+        if topic := _topic_of(event.header, change.after.manifest):
+            entry = _entry(event, topic, change.after.tenant, change.after.manifest)
+            _tie_to_its_gate(entry, event, entries)
+            entries.append(entry)
+    TrailEntry.objects.bulk_create(entries)
+
+
+def _entry(event: Event, topic: Topic, tenant: str, manifest: Manifest) -> TrailEntry:
+    header, body = event.header, event.body
+    said = body.get("reason") or body.get("message") or body.get("error") or ""
+    entry = TrailEntry(
+        stream_id=header.stream,
+        seq=header.seq,
+        tenant_id=tenant,
+        at=header.at,
+        kind=header.kind,
+        topic=topic,
+        actor=header.actor,
+        workflow=manifest.name,
+        manifest=manifest.digest if header.kind == Kind.GATE_OPENED else "",
+        branch=header.branch,
+        gate=header.gate or None,
+        statement=header.statement,
+        tools=header.actor.removeprefix("tool:") if header.actor.startswith("tool:") else "",
+        detail=visible(shorten(str(said))),
+    )
+    if signature := header.signature:
+        entry.role, entry.key, entry.by_passkey = signature.role, signature.key, signature.by_passkey
+    if signature and topic == Topic.DECISIONS:
+        entry.verdict = _verdict_of(header.kind, signature.verdict)
+    if header.kind == Kind.SESSION_ENDED:
+        entry.detail = header.status.capitalize()
+    if header.kind == Kind.EFFECT_SETTLED and "outcome" in body:
+        entry.detail = f"Outcome: {body['outcome']}. {entry.detail}".strip()
+    return entry
+
+
+def _verdict_of(kind: str, signed: str) -> str:
+    if kind == Kind.GATE_CONFIRMED:
+        return "confirm" if signed == "approve" else "decline"
+    return _SIGNED_FOR.get(kind, signed)
+
+
+def _tie_to_its_gate(entry: TrailEntry, event: Event, unsaved: list[TrailEntry]) -> None:
+    header, own_tool = event.header, entry.tools or event.body.get("tool") or ""
+    if header.kind == Kind.GATE_OPENED:
+        if "statement" in event.body:
+            _describe(entry, loads_stored(event.body["statement"].encode()))
+        return
+    source = _opening(header, unsaved) if header.gate else _unanswered_effect(entry, own_tool, unsaved)
+    if source:
+        for name in _FROM_THE_GATE:
+            setattr(entry, name, getattr(source, name))
+    if own_tool and entry.topic == Topic.EFFECTS:
+        entry.tools = own_tool
+    if event.erased and entry.gate and entry.tools:
+        # The statement that named the tool has gone, but the header of the tool's answer still does.
+        TrailEntry.objects.filter(gate=entry.gate, tools="").update(tools=entry.tools)
+
+
+def _describe(entry: TrailEntry, statement: JsonObject) -> None:
+    entry.title = visible(title_of(statement))
+    entry.tools = " ".join(sorted({call["tool"] for call in statement["calls"] if call["tool"]}))
+    entry.currency = visible(statement.get("currency", ""))
+    if (amount := statement.get("amount")) is not None:
+        entry.amount, entry.size = f"{Decimal(amount):f}", round(min(Decimal(amount), _LARGEST_SIZE), 6)
+    elif "amount" in statement:
+        entry.amount = UNKNOWN_AMOUNT
+
+
+def _opening(header: Header, unsaved: list[TrailEntry]) -> TrailEntry | None:
+    here = next((each for each in unsaved if str(each.gate) == header.gate), None)
+    return here or TrailEntry.objects.filter(gate=header.gate, kind=Kind.GATE_OPENED).first()
+
+
+def _unanswered_effect(entry: TrailEntry, tool: str, unsaved: list[TrailEntry]) -> TrailEntry | None:
+    """An outcome's header names no gate, but a branch runs one call at a time."""
+    if entry.kind not in (*_ANSWERS, Kind.EFFECT_SETTLED, Kind.ATTEMPT_FAILED):
+        return None
+    own = [each for each in unsaved if each.topic == Topic.EFFECTS and each.branch == entry.branch]
+    saved = TrailEntry.objects.filter(stream=entry.stream_id, topic=Topic.EFFECTS, branch=entry.branch)
+    last = own[-1] if own else saved.exclude(kind=Kind.EFFECT_LATE).order_by("-seq").first()
+    if last is None or last.kind in _ANSWERS:
+        return None
+    if last.is_erased:
+        return last if entry.kind in _ANSWERS or last.kind == Kind.EFFECT_STARTED else None
+    return last if tool == last.tools else None
+
+
+def clear(stream: str) -> None:
+    TrailEntry.objects.filter(stream__id=stream).delete()

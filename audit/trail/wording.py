@@ -1,0 +1,54 @@
+"""What the trail calls each entry."""
+
+from decimal import Decimal
+from typing import NamedTuple
+
+from audit.models.trail import TrailEntry
+from audit.trail.session_entries import UNKNOWN_AMOUNT
+from sessions.statement_view import money
+from stateward._engine.kinds import Kind
+from stateward._record import roster
+
+
+class Label(NamedTuple):
+    words: str
+    tone: str = ""
+    """The class of its badge."""
+
+
+VERDICTS = {
+    "approve": Label("Approved", "approved"),
+    "reject": Label("Rejected", "rejected"),
+    "send_back": Label("Sent back", "pending"),
+    "edit": Label("Edited", "pending"),
+    "cancel": Label("Cancelled", "rejected"),
+    "roll_back": Label("Rolled back", "pending"),
+    "confirm": Label("Confirmed", "signed"),
+    "decline": Label("Declined", "rejected"),
+}
+# The other kinds read well as they are: "key.revoked" is "Key revoked".
+_KINDS: dict[str, Label] = {
+    Kind.EFFECT_STARTED: Label("Began to run"),
+    Kind.TOOL_RETURNED: Label("Ran", "spent"),
+    Kind.TOOL_REFUSED: Label("Did nothing", "rejected"),
+    Kind.EFFECT_SETTLED: Label("Outcome settled", "pending"),
+    Kind.EFFECT_LATE: Label("Late result", "escalated"),
+    Kind.ATTEMPT_FAILED: Label("Failed", "escalated"),
+    Kind.SESSION_ESCALATED: Label("Escalated", "escalated"),
+    Kind.SESSION_RESUMED: Label("Session retried"),
+    Kind.STAFF_TOOK_OVER: Label("Took over the chat"),
+    Kind.STAFF_SAID: Label("Wrote to customer"),
+    Kind.STAFF_NOTED: Label("Left a note"),
+    roster.LINK_ISSUED: Label("Password link made"),
+}
+
+
+def label_of(entry: TrailEntry) -> Label:
+    plain = Label(entry.kind.replace(".", " ").replace("_", " ").capitalize())
+    return VERDICTS.get(entry.verdict) or _KINDS.get(entry.kind, plain)
+
+
+def amount_of(entry: TrailEntry) -> str:
+    if entry.amount == UNKNOWN_AMOUNT:
+        return "Amount unknown"
+    return money(Decimal(entry.amount), entry.currency) if entry.amount else ""

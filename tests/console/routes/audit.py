@@ -1,0 +1,26 @@
+from uuid import uuid4
+
+from audit.erasure.holds import place_hold
+from tests.console.routes.roles import ADMINS
+
+AUDITORS = ("admin", "auditor")
+
+PAGE_RULES = {
+    "audit/": ("GET", AUDITORS),
+    "audit/decisions/": ("GET", AUDITORS),
+    "audit/decisions.csv": ("GET", AUDITORS),
+    "audit/decisions/<uuid:gate_id>/": ("GET", AUDITORS),
+    "audit/proof/": ("GET", AUDITORS),
+    "audit/proof/check/": ("POST", AUDITORS),
+    "audit/proof/checkpoint/": ("POST", AUDITORS),
+    "audit/proof/export/": ("POST", AUDITORS),
+    "audit/erasure/": ("GET", ADMINS),
+    "audit/erasure/erase/": ("POST", ADMINS),
+    "audit/erasure/retention/": ("POST", ADMINS),
+    "audit/erasure/holds/": ("POST", ADMINS),
+    "audit/erasure/holds/<uuid:hold_id>/lift/": ("POST", ADMINS),
+}
+
+
+def ids(cast):
+    return {"hold_id": place_hold(cast.tenant.id, "Case 1", subject=uuid4().hex, by="operator").id}
