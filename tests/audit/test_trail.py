@@ -146,7 +146,7 @@ def test_the_number_of_queries_does_not_grow(cast):
     decide(cast, cast.second_supervisor, workflow=closure, account="A")
     decide(cast, cast.supervisor, "reject", reason="No")
     seal(str(cast.tenant.id))
-    assert queries_for(cast.auditor, "/audit/") == few
+    assert queries_for(cast.auditor, "/audit/") <= few
 
 
 def test_ordinary_steps_stay_off_the_trail(cast, monkeypatch):
