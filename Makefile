@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SESSIONS ?= 1000
+SEED ?= 1
 PROVIDE := PYTHON="$(PYTHON)" scripts/provide.sh
 
-.PHONY: install demo test test-small-model lint bench constraints
+.PHONY: install demo test test-small-model lint bench chaos soak constraints
 
 install: .venv/server.stamp
 	@$(PROVIDE) postgres
@@ -12,6 +14,7 @@ demo: install
 
 test: install .venv/dev.stamp
 	@$(PROVIDE) browser
+	@$(PROVIDE) redis
 	@$(PROVIDE) seaweedfs
 	$(BIN)/pytest $(ARGS)
 
@@ -30,6 +33,14 @@ lint: .venv/dev.stamp
 
 bench: install
 	$(BIN)/python -m benchmarks.steps $(ARGS)
+
+chaos: install
+	@$(PROVIDE) redis
+	@$(BIN)/python -m benchmarks.chaos --sessions $(SESSIONS) --seed $(SEED) $(ARGS)
+
+soak: install
+	@$(PROVIDE) redis
+	@$(BIN)/python -m benchmarks.chaos.soak $(ARGS)
 
 # Keeps the pins that still fit. ARGS=--upgrade moves them all.
 constraints: $(BIN)/uv

@@ -28,7 +28,6 @@ class LeasedStore:
         self.vault = SessionVault(lease.session, lease.tenant)
         self._lease = lease
         self._gatekeeper = Gatekeeper(lease)
-        self._governor = governor_of(lease.tenant)
 
     def submit(self, command: Command) -> None:
         if isinstance(command, RecordFailure) and self._gatekeeper.excused:
@@ -49,7 +48,7 @@ class LeasedStore:
         self.state = after
 
     def _commit(self, command: Command) -> SessionState:
-        change = decide(self.state, command, context_now(self._governor))
+        change = decide(self.state, command, context_now(governor_of(self._lease.tenant)))
         commit(change, self._lease)
         return change.after
 

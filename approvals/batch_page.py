@@ -57,7 +57,7 @@ def batch(request: MemberRequest) -> HttpResponse:
     items = [
         {
             "gate": gate,
-            "view": arrange(gate.statement, load_manifest(gate.stream.session.manifest), names),
+            "view": arrange(gate.statement, load_manifest(gate.manifest), names),
             "why": why_a_person(gate.statement, after_refusal=gate.id in refused),
             "left_out": _why_left_out(member, gate),
             "text_id": f"statement-{gate.id}",

@@ -77,7 +77,7 @@ def _agent_listens(statement: JsonObject, manifest: Manifest) -> bool:
 @member_page
 def decision(request: MemberRequest, gate_id: UUID) -> HttpResponse:
     gate = _gate(request, gate_id)
-    manifest, statement = load_manifest(gate.stream.session.manifest), gate.statement
+    manifest, statement = load_manifest(gate.manifest), gate.statement
     state = _state_while_waiting(gate)
     live = state.gates.get(str(gate.id)) if state else None
     verdicts = verdicts_for(state, live) if state and live else []

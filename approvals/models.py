@@ -33,6 +33,9 @@ class Gate(models.Model):
     text = models.TextField(help_text="The statement, exactly as it is signed.")
     digest = models.CharField(max_length=64)
     roles = ArrayField(models.CharField(max_length=50))
+    manifest = models.CharField(
+        max_length=64, default="", help_text="Its session may since have left this one."
+    )
     branch = models.CharField(max_length=200, default="")
     amount = models.DecimalField(
         max_digits=30, decimal_places=6, null=True, help_text="For sorting. The statement has the exact one."

@@ -80,6 +80,7 @@ def _new_row(change: Change, event: Event) -> Gate:
         text=event.body["statement"],
         digest=header.statement,
         branch=header.branch,
+        manifest=change.after.manifest.digest,
         opened_at=header.at,
     )
     row.roles, row.expires_at = (

@@ -36,6 +36,7 @@ EMAIL_HOST_PASSWORD = os.environ.get("STATEWARD_SMTP_PASSWORD", "")
 EMAIL_TIMEOUT = 5
 DEFAULT_FROM_EMAIL = notices.sender(needed=bool(EMAIL_HOST))
 
+STATEWARD_DEVELOPING: bool = os.environ.get("STATEWARD_DEVELOPING") == "1"
 STATEWARD_SEAL_SECONDS: float = environment.number("STATEWARD_SEAL_SECONDS", 2.0, least=0.1, most=86400.0)
 STATEWARD_CHECKPOINTS: str = os.environ.get("STATEWARD_CHECKPOINTS", "").strip()
 STATEWARD_API_RATE: int = environment.number("STATEWARD_API_RATE", 6000, least=1, most=10**7)

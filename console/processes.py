@@ -15,7 +15,7 @@ from django.conf import settings
 from django.core.management import CommandError
 
 from agents.providers.startup import check_model_setting
-from sessions.registry import configured_workflows
+from sessions.versions import check_versions
 
 Role = Literal["worker", "web"]
 
@@ -138,7 +138,7 @@ def console_url() -> str:
 
 def serve(on_ready: Callable[[str], None], on_tick: Callable[[], None] = lambda: None) -> NoReturn:
     """Runs a worker and the web server until interrupted. Calls `on_ready` with the console's address."""
-    configured_workflows()  # A mistake in one is then reported once, and before anything starts.
+    check_versions()  # A mistake in a workflow is then reported once, and before anything starts.
     check_model_setting()
     with Children() as children:
         children.start_both()

@@ -20,8 +20,9 @@ class SessionVault:
         """`tenant` saves a query, and lets a session keep artifacts before its stream exists."""
         self._session, self._tenant = session, tenant
 
-    def keep(self, secret: str) -> str:
-        reference = keyed_digest(f"secret\n{self._session}\n{secret}".encode())[:32]
+    def keep(self, secret: str, reference: str = "") -> str:
+        """A fork keeps its parent's secrets under the references that its state already holds."""
+        reference = reference or keyed_digest(f"secret\n{self._session}\n{secret}".encode())[:32]
         sealed = encrypt(secret.encode(), self._place(reference))
         row = Secret(stream_id=self._session, reference=reference, sealed=sealed)
         Secret.objects.bulk_create([row], ignore_conflicts=True)

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs one thing that a make target needs, if it is missing, without asking anything.
-# Usage: provide.sh venv | packages REQUIREMENT | postgres | browser | seaweedfs
+# Usage: provide.sh venv | packages REQUIREMENT | postgres | browser | redis | seaweedfs
 set -eu
 cd "$(dirname "$0")/.."
 PYTHON=${PYTHON:-python3}
@@ -65,6 +65,14 @@ browser() {
     .venv/bin/playwright install chromium
 }
 
+redis() {
+    if command -v redis-server >/dev/null; then return; fi
+    can_use_apt || fail "This needs redis-server on PATH. Install Redis, and try again."
+    # Only the program is wanted: this keeps the package from starting a system service.
+    export SYSTEMD_OFFLINE=1 RUNLEVEL=1
+    apt_install redis-server
+}
+
 # An S3 server for the tests, which skip what needs it where it is missing.
 seaweedfs() {
     if command -v weed >/dev/null || [ -x .venv/seaweedfs/bin/weed ]; then return; fi
@@ -75,6 +83,6 @@ seaweedfs() {
 }
 
 case "${1:-}" in
-venv | packages | postgres | browser | seaweedfs) "$@" ;;
-*) fail "Usage: $0 venv | packages REQUIREMENT | postgres | browser | seaweedfs" ;;
+venv | packages | postgres | browser | redis | seaweedfs) "$@" ;;
+*) fail "Usage: $0 venv | packages REQUIREMENT | postgres | browser | redis | seaweedfs" ;;
 esac

@@ -1,24 +1,23 @@
 """What callers can do to a session. The API, the console and the commands all come through here."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from django.db import IntegrityError, transaction
 
-from ledger.append import lock_stream
 from ledger.models import Stream
 from ledger.vault import SessionVault, keyed_digest
-from sessions.commits import commit, execute
-from sessions.governor import context_now, governor_of
+from sessions.commits import carry_out, execute, locked
+from sessions.governor import governor_of
 from sessions.models import RequestKey, Session
-from sessions.registry import find_workflow, store_manifest
+from sessions.registry import find_workflow
 from sessions.states import load_state
+from sessions.versions import pin
 from stateward import Workflow
 from stateward._authoring.workflow import result_to_store, values_to_store
 from stateward._codec import JsonObject, dumps, label, plain
 from stateward._engine import commands
-from stateward._engine.decide import decide
 from stateward._engine.decide.calls import unknown_outcomes
 from stateward._engine.state import SessionState
 from stateward._errors import require
@@ -47,27 +46,33 @@ def start_session(
 ) -> Outcome:
     """A manifest alone will do for a workflow whose nodes run outside."""
     code, manifest = (workflow, workflow._manifest) if isinstance(workflow, Workflow) else (None, workflow)
-    request = _request(key, [workflow.name, inputs or {}, facts or {}, subjects, reference])
-    if earlier := _earlier(str(tenant), request):
+
+    def command(vault: SessionVault, **about: Any) -> commands.Start:
+        pin(manifest)
+        values = stored_values(code, vault, inputs, facts)
+        return commands.Start(actor=actor, subjects=tuple(subjects), reference=reference, **about | values)
+
+    request = request_of(key, [workflow.name, inputs or {}, facts or {}, subjects, reference])
+    return create_session(str(tenant), manifest, request, command)
+
+
+def create_session(
+    tenant: str, manifest: Manifest, request: JsonObject | None, command: Callable[..., commands.Start]
+) -> Outcome:
+    """`command` gets the new session's vault, and its `tenant` and `request` by name."""
+    if earlier := _earlier(tenant, request):
         return earlier
-    blank, governor = SessionState(str(uuid4()), manifest), governor_of(str(tenant))
-    store_manifest(manifest)
+    blank = SessionState(str(uuid4()), manifest)
+    governor_of(tenant)  # it may write to the tenant's stream, which is best done in a commit of its own
     try:
         with transaction.atomic():
-            values = stored_values(code, SessionVault(blank.id, str(tenant)), inputs, facts)
-            about: JsonObject = {"subjects": tuple(subjects), "reference": reference, "request": request}
-            change = decide(
-                blank,
-                commands.Start(tenant=str(tenant), actor=actor, **about | values),
-                context_now(governor),
-            )
-            Stream.objects.create(id=blank.id, tenant_id=str(tenant))
-            commit(change)
+            start = command(SessionVault(blank.id, tenant), tenant=tenant, request=request)
+            Stream.objects.create(id=blank.id, tenant_id=tenant)
+            return Outcome(carry_out(tenant, blank, start))
     except IntegrityError:
-        if earlier := _earlier(str(tenant), request):
+        if earlier := _earlier(tenant, request):
             return earlier
         raise
-    return Outcome(change.after)
 
 
 def send_input(
@@ -79,16 +84,16 @@ def send_input(
     expected_version: int | None = None,
     key: str | None = None,
 ) -> Outcome:
-    session_id, request = str(session.pk), _request(key, [inputs or {}, facts or {}])
-    governor_of(str(session.tenant_id))  # it may lock the tenant's stream, which must come before a session's
-    with transaction.atomic():
-        if request:
-            lock_stream(session_id)
-        if earlier := _earlier(session_id, request):
+    request = request_of(key, [inputs or {}, facts or {}])
+    with locked(session.tenant_id, session.pk) as held:
+        state = held.state
+        require(not state.erased, "erased", "The session has been erased.")
+        if earlier := _earlier(state.id, request):
             return earlier
-        values = stored_values(find_workflow(session.manifest), SessionVault(session_id), inputs, facts)
+        vault = SessionVault(state.id, state.tenant)
+        values = stored_values(find_workflow(state.manifest.digest), vault, inputs, facts)
         command = commands.Provide(actor=actor, expected_version=expected_version, request=request, **values)
-        return Outcome(execute_on(session, command))
+        return Outcome(held.execute(command))
 
 
 def confirm_gate(session: Session, gate: str, *, customer: str, agreed: bool) -> SessionState:
@@ -111,13 +116,17 @@ def settle_effect(
     result: object = None,
     reason: str = "",
 ) -> SessionState:
-    workflow, value = find_workflow(session.manifest), conceal(plain(result, "result"), None, "result")
-    branch = unknown_outcomes(load_state(str(session.pk))).get(key)
-    if workflow and branch and outcome == "happened":
-        value = result_to_store(workflow, branch.calls[0].name, result, SessionVault(str(session.pk)))
-    return execute_on(
-        session, commands.Settle(actor=actor, key=key, outcome=outcome, value=value, reason=reason)
-    )
+    value = conceal(plain(result, "result"), None, "result")
+    with locked(session.tenant_id, session.pk) as held:
+        state = held.state
+        workflow, branch = find_workflow(state.manifest.digest), unknown_outcomes(state).get(key)
+        if workflow and branch and outcome == "happened":
+            value = result_to_store(
+                workflow, branch.calls[0].name, result, SessionVault(state.id, state.tenant)
+            )
+        return held.execute(
+            commands.Settle(actor=actor, key=key, outcome=outcome, value=value, reason=reason)
+        )
 
 
 def retry_session(session: Session, *, actor: str, reason: str = "") -> SessionState:
@@ -138,7 +147,7 @@ def stored_values(
     return {name: values_to_store(workflow, values, vault) for name, values in given.items()}
 
 
-def _request(key: str | None, content: object) -> JsonObject | None:
+def request_of(key: str | None, content: object) -> JsonObject | None:
     if not key:
         return None
     # Keyed, since the request may hold a secret.

@@ -63,14 +63,14 @@ def _state_response(state: SessionState, status: int = 200) -> Response:
     return Response(describe_state(state), status, headers={"ETag": f'"{state.seq}"'})
 
 
-def _outcome_response(outcome: actions.Outcome, status: int = 200) -> Response:
+def outcome_response(outcome: actions.Outcome, status: int = 200) -> Response:
     response = _state_response(outcome.state, 200 if outcome.repeated else status)
     if outcome.repeated:
         response[REPLAYED] = "true"
     return response
 
 
-class _SessionView(api.ApiView):
+class SessionView(api.ApiView):
     def session(self, session_id: UUID) -> Session:
         return get_object_or_404(
             Session.objects.select_related("stream"), pk=session_id, tenant=self.token.tenant
@@ -83,7 +83,7 @@ class _SessionView(api.ApiView):
         return {"actor": self.token.actor, "inputs": asked.inputs, "facts": asked.facts, "key": key}
 
 
-class SessionList(_SessionView):
+class SessionList(SessionView):
     @Operation("List sessions", shapes.SessionSummary, paged=True, query={"status": {"enum": _STATUSES}})
     def get(self, request: Request) -> Response:
         """Oldest first."""
@@ -114,12 +114,12 @@ class SessionList(_SessionView):
             reference=asked.reference,
             **self.values(asked),
         )
-        response = _outcome_response(outcome, 201)
+        response = outcome_response(outcome, 201)
         response["Location"] = f"/api/v1/sessions/{outcome.state.id}"
         return response
 
 
-class SessionDetail(_SessionView):
+class SessionDetail(SessionView):
     @Operation(
         "Read a session",
         shapes.Session,
@@ -132,7 +132,7 @@ class SessionDetail(_SessionView):
         return _state_response(load_state(str(session_id), at))
 
 
-class SessionEvents(_SessionView):
+class SessionEvents(SessionView):
     @Operation(
         "List a session's events",
         shapes.Event,
@@ -150,13 +150,13 @@ class SessionEvents(_SessionView):
         return api.page_response(items, until if until < latest else None)
 
 
-class SessionInputs(_SessionView):
+class SessionInputs(SessionView):
     @Operation("Send input", shapes.Session, shapes.InputRequest, versioned=True, own_key=True)
     def post(self, request: Request, session_id: UUID) -> Response:
         """A repeat under the same key gives the session as it is now."""
         session = self.session(session_id)
         values = self.values(api.read_shape(shapes.InputRequest, request.data))
-        return _outcome_response(actions.send_input(session, expected_version=_if_match(request), **values))
+        return outcome_response(actions.send_input(session, expected_version=_if_match(request), **values))
 
 
 def _if_match(request: Request) -> int | None:
@@ -167,7 +167,7 @@ def _if_match(request: Request) -> int | None:
         raise BadValue("If-Match must be the session's version, as its ETag gives it.") from None
 
 
-class SessionSettle(_SessionView):
+class SessionSettle(SessionView):
     write_scope = Scope.SETTLE
 
     @Operation("Settle an unknown outcome", shapes.Session, shapes.SettleRequest)
@@ -179,7 +179,7 @@ class SessionSettle(_SessionView):
         return _state_response(actions.settle_effect(session, actor=self.token.actor, **dict(asked)))
 
 
-class SessionCustomerToken(_SessionView):
+class SessionCustomerToken(SessionView):
     @Operation("Make a customer token", shapes.CustomerToken, shapes.CustomerTokenRequest, statuses=(201,))
     def post(self, request: Request, session_id: UUID) -> Response:
         """It opens this session's chat and nothing else."""
@@ -197,7 +197,7 @@ class SessionCustomerToken(_SessionView):
         return Response(minted, 201)
 
 
-class SessionRetry(_SessionView):
+class SessionRetry(SessionView):
     write_scope = Scope.SETTLE
 
     @Operation("Let an escalated session go on", shapes.Session, shapes.RetryRequest)

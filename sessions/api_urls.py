@@ -1,6 +1,6 @@
 from django.urls import path
 
-from sessions import api
+from sessions import api, travel_api
 from sessions.chat import api as chat
 from sessions.chat import stream
 
@@ -12,6 +12,8 @@ urlpatterns = [
     path("sessions/<uuid:session_id>/settle", api.SessionSettle.as_view()),
     path("sessions/<uuid:session_id>/retry", api.SessionRetry.as_view()),
     path("sessions/<uuid:session_id>/customer-token", api.SessionCustomerToken.as_view()),
+    path("sessions/<uuid:session_id>/past", travel_api.SessionPast.as_view()),
+    path("sessions/<uuid:session_id>/forks", travel_api.SessionForks.as_view()),
     path("chat/messages", chat.messages),
     path("chat/confirmations/<uuid:gate_id>", chat.confirmation),
     path("chat/events", stream.events),

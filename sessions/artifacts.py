@@ -3,9 +3,11 @@
 from sessions.commits import Follower, register_follower
 from sessions.models import KeptArtifact
 from stateward._artifacts import REFERENCE
-from stateward._codec import JsonObject
+from stateward._codec import Json, JsonObject
+from stateward._engine.carried import stored_parts
 from stateward._engine.decide import Change
 from stateward._engine.kinds import Kind
+from stateward._record.events import Event
 from stateward._references import artifacts_in
 
 # Only these fields have been through `conceal`. Elsewhere a model can write what looks like a reference.
@@ -18,6 +20,7 @@ _FIELDS: dict[str, str] = {
     Kind.TOOL_RETURNED: "value",
     Kind.EFFECT_SETTLED: "value",
     Kind.EFFECT_LATE: "value",
+    Kind.SESSION_MIGRATED: "converted",
 }
 
 
@@ -29,13 +32,14 @@ def artifact_reference(session_id: object, sha256: str) -> JsonObject | None:
     return {REFERENCE: kept.sha256, "size": kept.size, "media_type": kept.media_type, "uri": kept.uri}
 
 
+def _concealed(event: Event) -> Json:
+    if event.header.kind == Kind.SESSION_FORKED:
+        return stored_parts(event.body["past"]["state"])
+    return event.body.get(_FIELDS.get(event.header.kind, ""))
+
+
 def _references(change: Change) -> list[JsonObject]:
-    return [
-        reference
-        for event in change.events
-        if (field := _FIELDS.get(event.header.kind))
-        for reference in artifacts_in(event.body.get(field))
-    ]
+    return [reference for event in change.events for reference in artifacts_in(_concealed(event))]
 
 
 def _write(change: Change) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from django.db import transaction
 
-from ledger.append import append, lock_stream
+from ledger.append import Conflict, append, lock_stream
 from sessions import work
 from sessions.governor import context_now, governor_of
 from sessions.leases import Lease
@@ -58,18 +58,31 @@ def commit(change: Change, lease: Lease | None = None) -> None:
         work.schedule(change.after, moved, held=lease.branch if lease else None)
 
 
+def carry_out(tenant: str, state: SessionState, command: Command) -> SessionState:
+    """For a session that nobody else can move, so a conflict means that the Governor's key was rotated."""
+
+    def attempt() -> SessionState:
+        change = decide(state, command, context_now(governor_of(tenant)))
+        with transaction.atomic():
+            commit(change)
+        return change.after
+
+    try:
+        return attempt()
+    except Conflict:
+        return attempt()
+
+
 class Locked:
     """A session's latest state, which nobody else can move."""
 
     def __init__(self, tenant: str, session: str) -> None:
-        self._governor = governor_of(tenant)
+        self._tenant = tenant
         lock_stream(session)
         self.state = load_state(session)
 
     def execute(self, command: Command) -> SessionState:
-        change = decide(self.state, command, context_now(self._governor))
-        commit(change)
-        self.state = change.after
+        self.state = carry_out(self._tenant, self.state, command)
         return self.state
 
 

@@ -12,6 +12,7 @@ from accounts.api import query_choice
 from accounts.paging import numbered_page
 from sessions.models import STATUS_CHOICES, Session, Subject
 from sessions.queueing import with_queue
+from sessions.stepping_in import may_step_in
 from stateward._engine.state import Status
 
 URGENCIES = {
@@ -53,6 +54,7 @@ def session_list(request: MemberRequest) -> HttpResponse:
         "statuses": STATUS_CHOICES,
         "people": people,
         "search": search,
+        "may_start": may_step_in(request.member),
     }
     return render(
         request, "sessions/_rows.html" if "HX-Request" in request.headers else "sessions/list.html", context

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 from accounts.models import Member
 from accounts.names import actor_names
-from ledger.reading import read_events
+from ledger.reading import read_event, read_events
 from sessions.input_forms import is_correctable
 from sessions.models import Session
 from sessions.projections import reason_for_waiting
 from sessions.queueing import reason_for_queueing
 from sessions.stepping_in import is_out_of_budget, may_step_in
+from stateward._codec import JsonObject
 from stateward._engine.apply.staff import roles_that_cancel
 from stateward._engine.decide.calls import unknown_outcomes
 from stateward._engine.kinds import Kind
@@ -94,8 +95,14 @@ def banner(session: Session, state: SessionState) -> dict[str, Any]:
         "gates": [gate.id for gate in state.gates.values() if gate.awaits_reviewer],
         "retryable": any(halt.code != OUTCOME_UNKNOWN for halt in halts),
         "unknown": [(key, branch.calls[0]) for key, branch in unknown_outcomes(state).items()],
+        "past": _past_gone_back_to(state),
         "late": _late_results(state) if session.late_results else [],
     }
+
+
+def _past_gone_back_to(state: SessionState) -> JsonObject | None:
+    event = read_event(state.id, state.may_repeat) if state.may_repeat else None
+    return event.body["past"] if event else None
 
 
 def _late_results(state: SessionState) -> list[Event]:

@@ -11,7 +11,7 @@ from sessions.models import Erasure, RequestKey, Session, Subject, Work
 from sessions.states import after_event, manifest_of, save_snapshot, save_snapshot_if_due
 from stateward._codec import visible
 from stateward._engine.decide import Change
-from stateward._engine.due import need
+from stateward._engine.due import awaits_outsider, need
 from stateward._engine.kinds import Kind
 from stateward._engine.state import SessionState, Status
 
@@ -32,6 +32,10 @@ def reason_for_waiting(state: SessionState) -> str:
     branches = state.branches.values()
     if halt := next((branch.halt for branch in branches if branch.halt), None):
         return visible(halt.reason)
+    if any(awaits_outsider(state, branch) for branch in branches):
+        if state.manifest.argument_slots:
+            return "Approved, and waiting for its asker to claim it."
+        return "Waiting for an outside agent to take its turn."
     if gate := next((gate for gate in state.gates.values() if gate.awaits_reviewer), None):
         return f"Waiting for a signature from: {' or '.join(gate.policy.roles)}."
     if any(gate.awaits_customer for gate in state.gates.values()):

@@ -24,6 +24,8 @@ from stateward._engine.kinds import Kind
 from stateward._engine.state import SessionState
 from stateward._record.events import Event
 
+_FORKS_LISTED = 10
+
 
 def session_of(request: MemberRequest, session_id: UUID) -> Session:
     sessions = with_queue(Session.objects.select_related("stream"))
@@ -63,6 +65,7 @@ def _at_a_step(request: MemberRequest, session: Session) -> tuple[SessionState, 
         "diagram": diagram_of(state),
         "pinned": at if pinned else None,
         "step": timeline.rows_of(session, events),
+        "may_go_back": not session.erasure and not state.manifest.argument_slots,
         "may_correct": may_step_in(request.member) and not pinned and not state.ended,
     }
 
@@ -77,6 +80,7 @@ def session_page(request: MemberRequest, session_id: UUID) -> HttpResponse:
     context |= {
         "rows": timeline.page_ending_at(session, last),
         "shown": last,
+        "forks": Session.objects.filter(parent=session.pk).values_list("pk", flat=True)[:_FORKS_LISTED],
         "following": request.GET.get("follow") != "off",
     }
     return render(request, "sessions/session.html", context)
@@ -126,8 +130,8 @@ def event_detail(request: MemberRequest, session_id: UUID, seq: int) -> HttpResp
     context: dict[str, Any] = {
         "session": session,
         "event": event,
-        # A statement is one long line of JSON, and its own page shows it better.
-        "body": {} if event.header.kind == Kind.GATE_OPENED else event.body,
+        # A statement is one long line of JSON, and its own page shows it better. So does the state pane a past.
+        "body": {} if event.header.kind == Kind.GATE_OPENED or "past" in event.body else event.body,
         "raw": {"header": loads_stored(event.stored.header), "body": event.body},
     }
     if event.header.kind == Kind.MODEL_ASKED and not event.erased:

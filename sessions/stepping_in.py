@@ -1,22 +1,22 @@
 """What staff can do to a session. Each is recorded under their name."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from decimal import Decimal
+from typing import Any
 
 from django.db import transaction
 
 from accounts.models import Member, Role
 from accounts.signers import hold_credentials
-from ledger.append import lock_stream
 from ledger.reading import read_events
 from ledger.vault import SessionVault
-from sessions.actions import execute_on, stored_values
+from sessions.actions import stored_values
+from sessions.commits import Locked, locked
 from sessions.governor import governor_of
 from sessions.models import Session
 from sessions.projections import is_handed_over
 from sessions.registry import find_workflow
-from sessions.states import load_state
 from stateward._codec import Json, JsonObject
 from stateward._engine import commands
 from stateward._engine.apply.staff import RAISABLE
@@ -35,14 +35,9 @@ def may_step_in(member: Member) -> bool:
     return not ROLES_THAT_STEP_IN.isdisjoint(member.roles)
 
 
-@contextmanager
-def _holding(member: Member, session: Session) -> Iterator[SessionState]:
-    """Gives the latest state, which nobody else can move until the block ends."""
+def _holding(member: Member, session: Session) -> AbstractContextManager[Locked]:
     require(may_step_in(member), "role", "Stepping in needs the role supervisor, support or admin.")
-    governor_of(str(session.tenant_id))  # it may lock the tenant's stream, which must come before a session's
-    with transaction.atomic():
-        lock_stream(str(session.pk))
-        yield load_state(str(session.pk))
+    return locked(session.tenant_id, session.pk)
 
 
 def _is_repeat(member: Member, state: SessionState, after: int, kind: Kind, body: JsonObject) -> bool:
@@ -54,64 +49,69 @@ def _is_repeat(member: Member, state: SessionState, after: int, kind: Kind, body
 
 
 def pause(member: Member, session: Session) -> SessionState:
-    with _holding(member, session):
-        return execute_on(session, commands.Pause(actor=member.actor))
+    with _holding(member, session) as held:
+        return held.execute(commands.Pause(actor=member.actor))
 
 
 def take_over(member: Member, session: Session) -> SessionState:
-    with _holding(member, session) as state:
+    with _holding(member, session) as held:
+        state = held.state
         if state.taken_over and state.paused_by == member.actor:
             return state
-        return execute_on(session, commands.Pause(actor=member.actor, take_over=True))
+        return held.execute(commands.Pause(actor=member.actor, take_over=True))
 
 
 def resume(member: Member, session: Session, message: str = "") -> SessionState:
     """Also hands back a chat, which answers an agent's request for a person."""
-    with _holding(member, session) as before:
-        state = execute_on(session, commands.Unpause(actor=member.actor, message=message))
+    with _holding(member, session) as held:
+        before = held.state
+        state = held.execute(commands.Unpause(actor=member.actor, message=message))
         if before.taken_over and is_handed_over(state):
-            return execute_on(session, commands.Resume(actor=member.actor))
+            return held.execute(commands.Resume(actor=member.actor))
         return state
 
 
 def retry(member: Member, session: Session) -> SessionState:
-    with _holding(member, session):
-        return execute_on(session, commands.Resume(actor=member.actor))
+    with _holding(member, session) as held:
+        return held.execute(commands.Resume(actor=member.actor))
 
 
 def say(member: Member, session: Session, text: str, *, after: int) -> SessionState:
-    with _holding(member, session) as state:
+    with _holding(member, session) as held:
+        state = held.state
         if _is_repeat(member, state, after, Kind.STAFF_SAID, {"text": text}):
             return state
-        return execute_on(session, commands.SayAsStaff(actor=member.actor, text=text))
+        return held.execute(commands.SayAsStaff(actor=member.actor, text=text))
 
 
 def leave_note(member: Member, session: Session, text: str, *, after: int) -> SessionState:
-    with _holding(member, session) as state:
+    with _holding(member, session) as held:
+        state = held.state
         if _is_repeat(member, state, after, Kind.STAFF_NOTED, {"text": text}):
             return state
-        return execute_on(session, commands.LeaveNote(actor=member.actor, text=text))
+        return held.execute(commands.LeaveNote(actor=member.actor, text=text))
 
 
 def correct_input(
     member: Member, session: Session, slot: str, value: Json, reason: str, *, after: int
 ) -> SessionState:
-    with _holding(member, session) as state:
-        workflow = find_workflow(session.manifest)
+    with _holding(member, session) as held:
+        state = held.state
+        workflow = find_workflow(state.manifest.digest)
         inputs = stored_values(workflow, SessionVault(state.id), {slot: value}, None)["inputs"]
         if _is_repeat(member, state, after, Kind.INPUT_CORRECTED, {"inputs": inputs, "reason": reason}):
             return state
-        return execute_on(session, commands.CorrectInput(actor=member.actor, inputs=inputs, reason=reason))
+        return held.execute(commands.CorrectInput(actor=member.actor, inputs=inputs, reason=reason))
 
 
 def raise_budget(member: Member, session: Session, budget: Mapping[str, int | Decimal]) -> SessionState:
     """A session that a budget had stopped goes on."""
-    with _holding(member, session):
+    with _holding(member, session) as held:
         if not budget:
             raise BadValue("Give a new limit for at least one budget.")
-        state = execute_on(session, commands.RaiseBudget(actor=member.actor, budget=budget))
+        state = held.execute(commands.RaiseBudget(actor=member.actor, budget=budget))
         if is_out_of_budget(state):
-            return execute_on(session, commands.Resume(actor=member.actor))
+            return held.execute(commands.Resume(actor=member.actor))
         return state
 
 
@@ -122,29 +122,32 @@ def is_out_of_budget(state: SessionState) -> bool:
 def settle(
     member: Member, session: Session, key: str, outcome: commands.Outcome, reason: str
 ) -> SessionState:
-    with _holding(member, session):
+    with _holding(member, session) as held:
         if not reason.strip():
             raise BadValue("Say what you found, and where.")
-        return execute_on(
-            session, commands.Settle(actor=member.actor, key=key, outcome=outcome, reason=reason)
-        )
+        return held.execute(commands.Settle(actor=member.actor, key=key, outcome=outcome, reason=reason))
+
+
+@contextmanager
+def signing(member: Member, session: Session, key: str) -> Iterator[tuple[Locked, dict[str, Any]]]:
+    """Also gives what a `Signed` command says of its signer, which holds until the block ends."""
+    tenant = str(session.tenant_id)
+    governor_of(tenant)  # it may need to write to the tenant's stream, which is about to be held still
+    with transaction.atomic():
+        held = hold_credentials(member, tenant, key)
+        signer = {
+            "signer": member.actor,
+            "public_key": held.public_key,
+            "roles": held.roles,
+            "roster": held.roster,
+        }
+        yield Locked(tenant, str(session.pk)), signer
 
 
 def cancel(
     member: Member, session: Session, *, reason: str, salt: str, key: str, signature: str
 ) -> SessionState:
     """The engine checks the role, since a workflow's ending may name its own."""
-    tenant = str(session.tenant_id)
-    governor_of(tenant)  # it may need to write to the tenant's stream, which is about to be held still
-    with transaction.atomic():
-        held = hold_credentials(member, tenant, key)
-        command = commands.Cancel(
-            ballot=Ballot(verdict=APPROVE, reason=reason),
-            salt=salt,
-            signature=signature,
-            signer=member.actor,
-            public_key=held.public_key,
-            roles=held.roles,
-            roster=held.roster,
-        )
-        return execute_on(session, command)
+    ballot = Ballot(verdict=APPROVE, reason=reason)
+    with signing(member, session, key) as (held, signer):
+        return held.execute(commands.Cancel(ballot=ballot, salt=salt, signature=signature, **signer))

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.urls import path
 
-from sessions import session_page, staff_views
+from sessions import session_page, staff_views, travel_page
 from sessions.artifact_download import download
 from sessions.chat.page import chat_page
 from sessions.list_page import session_list
@@ -21,6 +21,9 @@ urlpatterns = [
     path("sessions/<uuid:session_id>/inputs/<str:slot>/", staff_views.input_form, name="session-input"),
     path("sessions/<uuid:session_id>/step-in/", staff_views.step_in, name="session-step-in"),
     path("sessions/<uuid:session_id>/cancel/", staff_views.cancel, name="session-cancel"),
+    path("sessions/<uuid:session_id>/back/", travel_page.go_back, name="session-back"),
+    path("sessions/<uuid:session_id>/fork/", travel_page.fork, name="session-fork"),
+    path("sessions/<uuid:session_id>/roll-back/", travel_page.roll_back, name="session-roll-back"),
 ]
 
 _sockets: dict[str, Any] = {

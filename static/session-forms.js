@@ -1,47 +1,25 @@
 // Stepping in: the session page's buttons, dialogs and forms. A refusal leaves what was typed in place.
 
-import { forgetDeviceKey, member } from "./device-key.js";
-import { post, Refusal } from "./requests.js";
-import { cancellationBallot, signDigests } from "./signing.js";
-
-const SIGN_IN = ["Sign in again", `/sign-in/?next=${encodeURIComponent(location.pathname)}`];
-const WAYS_OUT = { sign_in_again: SIGN_IN, bad_key: SIGN_IN, no_passkey: ["Add a passkey", "/keys/mine/"] };
+import { attempt } from "./attempts.js";
+import { member } from "./device-key.js";
+import { post } from "./requests.js";
+import { cancellationBallot, randomSalt, signDigests } from "./signing.js";
 
 const main = document.getElementById("main");
 const { session, stepIn } = main.dataset;
-const busy = new Set();
 // What each form had seen when it was first sent. By it, the server knows a second attempt for a repeat.
 const firstSentAt = new Map();
 let lastVersion = 0;
 
-function showRefusal(alert, error) {
-  alert.hidden = false;
-  alert.textContent = error instanceof Refusal ? error.message : `This browser could not do that: ${error.message}`;
-  const [textContent, href] = WAYS_OUT[error.code] ?? [];
-  if (href) alert.append(" ", Object.assign(document.createElement("a"), { textContent, href }));
-}
-
-async function attempt(source, alert, act) {
-  if (busy.has(source)) return false;
-  busy.add(source);
-  alert.hidden = true;
-  source.ariaBusy = "true";
-  try {
-    lastVersion = (await act()).version;
-    return true;
-  } catch (error) {
-    showRefusal(alert, error);
-    if (error.code === "bad_key") await forgetDeviceKey();
-    return false;
-  } finally {
-    busy.delete(source);
-    source.ariaBusy = null;
-  }
+async function stepped(source, alert, act) {
+  const answer = await attempt(source, alert, act);
+  lastVersion = answer?.version ?? lastVersion;
+  return answer;
 }
 
 async function cancel(form) {
   const reason = form.elements.text.value.toWellFormed();
-  const salt = Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+  const salt = randomSalt();
   const ballot = await cancellationBallot(member, session, salt, reason);
   return post(form.dataset.url, { reason, salt, ...(await signDigests([ballot], { passkey: "passkey" in form.dataset })) });
 }
@@ -87,7 +65,7 @@ function enableForm(form, acted) {
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     const sent = text?.value;
-    if (!(await attempt(form, form.querySelector("[role=alert]"), () => send(form)))) return;
+    if (!(await stepped(form, form.querySelector("[role=alert]"), () => send(form)))) return;
     const typedSince = text?.value.startsWith(sent) ? text.value.slice(sent.length) : text?.value;
     firstSentAt.delete(form);
     sessionStorage.removeItem(draftName(form));
@@ -106,7 +84,7 @@ export function enableSteppingIn(acted) {
     if (opens) open(target.dataset);
     if (closes !== undefined) target.closest("dialog").close();
     if (!does) return;
-    await attempt(target, document.getElementById("refusal"), () => post(stepIn, { does }));
+    await stepped(target, document.getElementById("refusal"), () => post(stepIn, { does }));
     acted();
   });
   document.querySelector("#composer textarea")?.addEventListener("keydown", (event) => {

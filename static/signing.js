@@ -5,9 +5,12 @@ import { signWithPasskey } from "./passkeys.js";
 
 const utf8 = new TextEncoder();
 
+const hex = (bytes) => Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
+
+export const randomSalt = () => hex(crypto.getRandomValues(new Uint8Array(16)));
+
 async function sha256(text) {
-  const hash = await crypto.subtle.digest("SHA-256", utf8.encode(text));
-  return Array.from(new Uint8Array(hash), (byte) => byte.toString(16).padStart(2, "0")).join("");
+  return hex(new Uint8Array(await crypto.subtle.digest("SHA-256", utf8.encode(text))));
 }
 
 function digest(domain, ...lines) {
@@ -28,6 +31,11 @@ export async function ballotDigest(signer, statement, ballot) {
 export async function cancellationBallot(signer, sessionId, salt, reason) {
   const ending = await digest("ending", sessionId, "", "cancelled");
   return digest("ballot", ending, "approve", signer, await noteDigest(salt, { reason }));
+}
+
+export async function rollbackBallot(signer, { session, head, step }, salt, reason) {
+  const order = await digest("order", "session.rolled_back", session, head, step);
+  return digest("ballot", order, "approve", signer, await noteDigest(salt, { reason }));
 }
 
 const signedBytes = (digests) => utf8.encode(["stateward/sign/1", ...digests].join("\n"));

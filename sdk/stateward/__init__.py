@@ -5,6 +5,7 @@ Everything that a workflow needs is here. `stateward.testing` runs one in memory
 
 from stateward._artifacts import Artifact
 from stateward._authoring.customers import CustomerSession, Identity, Intent, Preview
+from stateward._authoring.migrations import Convert, Migration
 from stateward._authoring.nodes import Agent, Gate, Handoff, Parallel, Require, Route, Step, Verify
 from stateward._authoring.policy import Budget, Policy, Tier
 from stateward._authoring.slots import Decision, Fact, Input, Keyed, Log, Proposal, Slot, State, rules
@@ -28,6 +29,7 @@ __all__ = [
     "Agent",
     "Artifact",
     "Budget",
+    "Convert",
     "CustomerSession",
     "Decision",
     "EffectKey",
@@ -39,6 +41,7 @@ __all__ = [
     "Intent",
     "Keyed",
     "Log",
+    "Migration",
     "Model",
     "ModelRequest",
     "Parallel",

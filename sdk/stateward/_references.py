@@ -59,11 +59,19 @@ def _replaced(value: Json, swap: Callable[[Json], Json], rename: Callable[[str],
 
 
 def artifacts_in(value: Json) -> Iterator[JsonObject]:
-    if is_artifact(value):
+    return _parts_of(value, is_artifact)
+
+
+def secrets_in(value: Json) -> Iterator[str]:
+    return (each[REFERENCE] for each in _parts_of(value, is_reference))
+
+
+def _parts_of(value: Json, wanted: Callable[[Json], bool]) -> Iterator[JsonObject]:
+    if wanted(value):
         yield value
     elif isinstance(value, list | dict):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from artifacts_in(item)
+            yield from _parts_of(item, wanted)
 
 
 def conceal(value: Json, vault: Vault | None, where: str, hide: Sequence[str] = ()) -> Json:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 from uuid import uuid4
 
+from stateward._authoring.migrations import migration_command
 from stateward._authoring.slots import Slot, value_to_use
 from stateward._authoring.workflow import Workflow, result_to_store, values_to_store
 from stateward._codec import loads_stored
@@ -40,7 +41,7 @@ class MemorySession:
         facts: Mapping[str, object] | None = None,
         model: Model | None = None,
     ) -> None:
-        self._workflow = workflow
+        self._workflow, self._model = workflow, model
         self._now = datetime.now(UTC)
         self._store = MemoryStore(SessionState(str(uuid4()), workflow._manifest), lambda: self._now)
         self._runner = Runner(workflow, self._store, lambda: self._now, model or workflow._model)
@@ -136,6 +137,18 @@ class MemorySession:
     def retry(self) -> None:
         """Let an escalated session go on."""
         self._submit(commands.Resume(actor=_CALLER))
+
+    def upgrade(self, workflow: Workflow) -> None:
+        """Move the session to a later version, by that version's migration from this one."""
+        state = self._store.state
+        if (migration := workflow._migrations.get(state.manifest.version)) is None:
+            raise RuleViolation(
+                "migration", f"{workflow!r} has no migration from version {state.manifest.version}."
+            )
+        self._store.submit(migration_command(migration, workflow._manifest, state, self._store.vault))
+        self._workflow = self._runner.workflow = workflow
+        self._runner.model = self._model or workflow._model
+        self._run()
 
     def wait(self, duration: timedelta) -> None:
         """Move the session's clock forward."""

@@ -1,3 +1,7 @@
+from uuid import uuid4
+
+from audit.erasure.holds import place_hold
+from audit.erasure.retention import set_retention
 from django.apps import apps
 from django.core.management import call_command
 
@@ -8,10 +12,14 @@ from examples.closure import closure
 from examples.refund import refund
 from ledger.models import Stream
 from sessions.actions import confirm_gate, send_input, start_session
+from sessions.erasing import erase_session
+from sessions.travel import fork
+from sessions.versions import migrate
 from tests.approvals.test_decision_page import booking
 from tests.support.artifacts import shipping
 from tests.support.cast import open_gate, state_of
-from tests.support.running import run_to_rest
+from tests.support.running import known, run_to_rest
+from tests.support.versions import first, second
 
 THE_RECORD = {
     "Tenant",
@@ -29,6 +37,11 @@ THE_RECORD = {
     "RateWindow",
     "Delivery",
     "Lane",
+    "LogLeaf",
+    "Checkpoint",
+    "Sealer",
+    "Check",
+    "PendingErasure",
 }
 # Who is working on a branch now does not follow from the events.
 LEASE_COLUMNS = {
@@ -96,6 +109,16 @@ def live_a_little(cast):
         trip = cast.start(airline, message=f"BK1001: {wish}")
         if agreed is not None:
             confirm_gate(trip, *state_of(trip).gates, customer="customer:test", agreed=agreed)
+    endpoint = {"endpoint": str(uuid4()), "host": "example.com", "events": [], "url": "", "secret": ""}
+    record(cast.tenant.id, "webhook.added", endpoint)
+    place_hold(cast.tenant.id, "Case 1", subject="ada", by="operator")
+    set_retention(cast.tenant.id, 30, by="operator")
+    moved = cast.start(first(), cents=1)
+    migrate(cast.tenant.id, str(moved.pk), known(second()))
+    fork(moved, 2, actor=cast.token.actor)
+    erased = cast.start(refund, message="INV-1001")
+    cast.supervisor.sign(open_gate(erased))
+    erase_session(cast.tenant.id, erased.pk)
     set_roles(cast.support.member, ["support", "auditor"])
     revoke_key(cast.support.stored_key)
     revoke_token(cast.token)

@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from uuid import uuid4
 
 import pytest
@@ -74,7 +74,9 @@ def cancelling(session, *, roles=("support",), reason="They asked", of=None):
 
 
 def refold(state, stored):
-    return reduce(apply, map(unseal, stored), SessionState(state.id, state.manifest))
+    events = list(map(unseal, stored))
+    first = MANIFESTS.get(events[0].header.manifest, state.manifest) if events else state.manifest
+    return reduce(partial(apply, find_manifest=find_manifest), events, SessionState(state.id, first))
 
 
 class CheckedStore(MemoryStore):
@@ -101,6 +103,7 @@ class Probe(MemorySession):
 
     def __init__(self, workflow, *, paused=False, model=None, **start):
         self._workflow, self._now, self._key, self.paused = workflow, START, SigningKey(), paused
+        self._model = model
         self.store = self._store = CheckedStore(
             SessionState(str(uuid4()), workflow._manifest), lambda: self._now
         )

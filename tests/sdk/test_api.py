@@ -8,8 +8,8 @@ import stateward.testing
 
 SDK = str(Path(stateward.__file__).parents[1])
 PUBLIC = """
-CANCELLED COMPLETED JOIN PERSON REJECTED Agent Artifact Budget CustomerSession Decision EffectKey Fact
-Gate Handoff Identity Input Intent Keyed Log Model ModelRequest Parallel Policy Preview Proposal Refused
+CANCELLED COMPLETED JOIN PERSON REJECTED Agent Artifact Budget Convert CustomerSession Decision EffectKey Fact
+Gate Handoff Identity Input Intent Keyed Log Migration Model ModelRequest Parallel Policy Preview Proposal Refused
 Reply Require Route RuleViolation Slot State Step Tier Tool ToolCall Verify Workflow WorkflowError each read
 rules tool
 """

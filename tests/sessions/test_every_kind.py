@@ -35,7 +35,11 @@ from stateward._engine.kinds import Kind
 from stateward._record.ballots import Ballot
 from stateward._record.signatures import SigningKey
 from stateward.testing import MemorySession, ScriptedModel, call
+from tests.sdk.engine.test_erasure import without_body
+from tests.sdk.engine.test_going_back import forked, rolling_back
+from tests.sdk.support import Probe
 from tests.sdk.workflows import Bank, clerk, errand, refunds, shop
+from tests.support.versions import first, second
 
 HOUR = timedelta(hours=1)
 
@@ -97,6 +101,15 @@ def stepping_in():
     corrected = MemorySession(closure, {"account": "A"})
     corrected._submit(commands.CorrectInput(actor=actor, inputs={"account": "B"}, reason="A typo"))
     return [session, corrected]
+
+
+def reshaped():
+    moved = Probe(first(), inputs={"cents": 1, "note": "Hi"}, facts={})
+    moved.submit(rolling_back(moved, 1))
+    fork = forked(moved, 1)
+    moved.upgrade(second())
+    moved.submit(commands.Erase())
+    return [moved, fork]
 
 
 class Depot(State):
@@ -161,7 +174,7 @@ def test_a_row_in_a_parallel_names_its_branch():
 def test_every_kind_is_rendered(tmp_path, monkeypatch):
     monkeypatch.setenv("STATEWARD_HOME", str(tmp_path))
     rendered = set()
-    for session in (*conversations(), *mishaps(), *stepping_in(), *branches_and_waits()):
+    for session in (*conversations(), *mishaps(), *stepping_in(), *branches_and_waits(), *reshaped()):
         for event in session._store.events:
             row = _row(event, "Someone")
             context = {
@@ -172,5 +185,6 @@ def test_every_kind_is_rendered(tmp_path, monkeypatch):
             }
             assert escape(row.sentence) in render_to_string("sessions/_events.html", context)
             assert event.hash in render_to_string("sessions/_event.html", context)
+            assert event.header.kind.split(".")[0] in _row(without_body(event), "Someone").sentence.lower()
             rendered.add(event.header.kind)
     assert rendered == set(Kind)

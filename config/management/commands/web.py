@@ -8,7 +8,7 @@ from django.core.management import BaseCommand
 from config.errors import SetupError
 from config.lifeline import Lifeline
 from sessions.chat.stream import end_streams
-from sessions.registry import configured_workflows
+from sessions.versions import check_versions
 
 
 class Command(BaseCommand):
@@ -16,7 +16,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         lifeline = Lifeline()
-        configured_workflows()
+        check_versions()
         config = uvicorn.Config(
             "config.asgi:application",
             lifespan="off",

@@ -9,7 +9,7 @@ from agents.upkeep import upkeep
 from config.celery import app
 from config.lifeline import Lifeline
 from console.processes import worker_presence
-from sessions.registry import configured_workflows
+from sessions.versions import check_versions
 
 
 class Command(BaseCommand):
@@ -18,7 +18,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         lifeline = Lifeline()
-        configured_workflows()
+        check_versions()
         load_model()
 
         def on_ready(consumer: object) -> None:

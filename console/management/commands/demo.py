@@ -1,3 +1,4 @@
+import os
 from argparse import ArgumentParser
 from functools import partial
 from typing import Any
@@ -23,6 +24,8 @@ class Command(BaseCommand):
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
+        # The examples change from one release to the next, and keep their version.
+        settings.STATEWARD_DEVELOPING, os.environ["STATEWARD_DEVELOPING"] = True, "1"
         tenant = chosen_tenant(FIRST_TENANT)
         demo.add_people(tenant)
         if demo.has_examples():

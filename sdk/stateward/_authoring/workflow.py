@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from stateward._authoring.customers import Preview
+from stateward._authoring.migrations import Migration, check_migrations
 from stateward._authoring.nodes import Agent, Node, compile_node, handoffs_of, tools_of
 from stateward._authoring.policy import Budget, Policy, compile_budget, compile_policy
 from stateward._authoring.slots import State, value_to_store
@@ -28,6 +29,7 @@ class Workflow:
     With `ending`, a session ends only once that policy's people have signed; otherwise the Governor signs.
     `invariants` are conditions that no write may make false, each with the reason to give.
     `model` serves the agents that have none of their own, unless the server's STATEWARD_MODEL is set.
+    `migrations` let `stateward-server upgrade` move sessions here from earlier versions.
     """
 
     def __init__(
@@ -42,6 +44,7 @@ class Workflow:
         ending: Policy | None = None,
         invariants: Mapping[str, str] | None = None,
         model: Model | None = None,
+        migrations: Sequence[Migration] = (),
     ) -> None:
         self.name = name
         self.version = version
@@ -84,6 +87,8 @@ class Workflow:
         except BadValue as error:
             raise WorkflowError(f"Workflow {name!r}: {error.reason}") from None
         check_manifest(self._manifest)
+        check_migrations(self._manifest, migrations)
+        self._migrations = {each.from_version: each for each in migrations}
 
     @property
     def manifest(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ Events store this form, so it is spelt out here and does not follow the state's 
 
 from datetime import datetime
 
-from stateward._codec import JsonObject, write_time
+from stateward._codec import Json, JsonObject, write_time
 from stateward._engine.state import MAIN, Branch, Call, Cell, Halt, PutAside, SessionState, Turn
 
 
@@ -42,6 +42,11 @@ def carry(state: SessionState) -> JsonObject:
         "visited": list(state.visited),
         "handoffs": list(state.handoffs),
     }
+
+
+def stored_parts(carried: JsonObject) -> list[Json]:
+    """Where a reference into the vault is real. Elsewhere a model can write what looks like one."""
+    return [*(cell["value"] for cell in carried["slots"].values()), *carried["artifacts"]]
 
 
 def status_when_carried(state: SessionState, slot: str) -> str:

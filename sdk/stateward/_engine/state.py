@@ -243,8 +243,8 @@ class SessionState:
     staff_spoke: int = 0
     acknowledged: int = 1
     paused_by: str = ""
-    may_repeat: bool = False
-    """It is paused because it went back to before an effect."""
+    may_repeat: int = 0
+    """The event by which it went back to before an effect, while it is paused for that."""
     taken_over: bool = False
     cancelled_by: str = ""
     raised: JsonObject = field(default_factory=dict)

@@ -119,6 +119,6 @@ def ended(state: SessionState, header: Header, body: JsonObject) -> None:
         require(not state.has_open_intent, "effect_open", "Cancelling waits for the effects that have begun.")
     else:
         _check_ending(state, header, body)
-    state.paused_by, state.taken_over, state.may_repeat = "", False, False
+    state.paused_by, state.taken_over, state.may_repeat = "", False, 0
     state.status = Status(outcome)
     state.branches, state.gates, state.unanswered, state.last_seen = {}, {}, (), {}

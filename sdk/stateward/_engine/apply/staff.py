@@ -32,7 +32,7 @@ def taken_over(state: SessionState, header: Header, body: JsonObject) -> None:
 
 def unpaused(state: SessionState, header: Header, body: JsonObject) -> None:
     require(state.paused_by, "not_paused", "The session is not paused.")
-    state.paused_by, state.taken_over, state.may_repeat = "", False, False
+    state.paused_by, state.taken_over, state.may_repeat = "", False, 0
     person_acted(state)
     for branch in state.branches.values():
         forget_previews(branch)

@@ -59,6 +59,7 @@ def rolled_back(state: SessionState, header: Header, body: JsonObject) -> None:
 
 def _restore(state: SessionState, header: Header, body: JsonObject, said_since: tuple[str, ...]) -> None:
     carried, seq = body["past"]["state"], header.seq
+    require(not state.manifest.argument_slots, "request", "A request for approval cannot go back. Ask anew.")
     require(
         carried["manifest"] == state.manifest.digest,
         "manifest",
@@ -80,4 +81,4 @@ def _restore(state: SessionState, header: Header, body: JsonObject, said_since: 
     if later and (agent := state.manifest.agent(branch.node)) and agent.chats:
         branch.scratch, branch.listening_since = (*branch.scratch, *later), None
     if body["past"]["may_repeat"] and not body.get("accepted"):
-        state.paused_by, state.may_repeat = state.paused_by or header.actor, True
+        state.paused_by, state.may_repeat = state.paused_by or header.actor, seq
