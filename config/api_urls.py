@@ -6,6 +6,7 @@ urlpatterns = [
     path("", include("sessions.api_urls")),
     path("", include("approvals.api_urls")),
     path("", include("audit.api_urls")),
+    path("", include("audit.erasure.api_urls")),
     path("", include("gateway.api_urls")),
     path("", include("console.api_urls")),
     re_path("", no_such_route),

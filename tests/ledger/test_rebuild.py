@@ -1,12 +1,12 @@
 from uuid import uuid4
 
-from audit.erasure.holds import place_hold
-from audit.erasure.retention import set_retention
 from django.apps import apps
 from django.core.management import call_command
 
 from accounts.actions import revoke_key, revoke_token, set_roles
 from accounts.roster import record
+from audit.erasure.holds import place_hold
+from audit.erasure.retention import set_retention
 from examples.airline import airline
 from examples.closure import closure
 from examples.refund import refund

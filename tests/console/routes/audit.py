@@ -20,6 +20,12 @@ PAGE_RULES = {
     "audit/erasure/holds/": ("POST", ADMINS),
     "audit/erasure/holds/<uuid:hold_id>/lift/": ("POST", ADMINS),
 }
+API = {
+    "api/v1/erasures": "GET",
+    "api/v1/holds": "GET",
+    "api/v1/holds/<uuid:hold_id>/lift": "POST",
+    "api/v1/retention": "GET",
+}
 
 
 def ids(cast):
