@@ -13,7 +13,7 @@ from stateward._codec import visible
 from stateward._engine.decide import Change
 from stateward._engine.due import awaits_outsider, need
 from stateward._engine.kinds import Kind
-from stateward._engine.state import SessionState, Status
+from stateward._engine.state import OPERATOR, SessionState, Status
 
 
 def reason_for_waiting(state: SessionState) -> str:
@@ -21,6 +21,8 @@ def reason_for_waiting(state: SessionState) -> str:
         return ""
     if state.taken_over:
         return "A person on the staff has taken over the chat."
+    if state.status == Status.PAUSED and state.paused_by == OPERATOR:
+        return "Restored from a backup. Check what it did after the backup was taken, then resume it."
     if state.status == Status.PAUSED and state.may_repeat and not state.cancelled_by:
         return "It went back to before an effect, which may run again. Check that, then resume it."
     if state.status == Status.PAUSED:

@@ -1,7 +1,7 @@
 from django.db import migrations
 
 FORWARD = """
-CREATE FUNCTION stateward_require_erasure() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+CREATE FUNCTION stateward_require_erasure() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF EXISTS (
         SELECT FROM (SELECT stream_id, max(seq) AS seq FROM gone GROUP BY stream_id) last_gone
@@ -23,6 +23,11 @@ CREATE TRIGGER append_only BEFORE UPDATE OR TRUNCATE ON ledger_eventbody
     FOR EACH STATEMENT EXECUTE FUNCTION stateward_refuse_change();
 CREATE TRIGGER only_by_erasure AFTER DELETE ON ledger_eventbody REFERENCING OLD TABLE AS gone
     FOR EACH STATEMENT EXECUTE FUNCTION stateward_require_erasure();
+
+-- With pg_temp last, a temporary table cannot stand in for the ledger's.
+DO $$ BEGIN
+    EXECUTE format('ALTER FUNCTION stateward_require_erasure() SET search_path = %I, pg_temp', current_schema());
+END $$;
 """
 
 

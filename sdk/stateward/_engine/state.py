@@ -16,6 +16,8 @@ from stateward._manifest import ENDINGS, BudgetSpec, Manifest, PolicySpec
 
 MAIN = "main"
 ENGINE = "engine"
+OPERATOR = "operator"
+"""The actor for whoever runs commands on the server."""
 LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 OUTCOME_UNKNOWN = "outcome_unknown"
 

@@ -26,7 +26,7 @@ from stateward._engine.apply import (
 from stateward._engine.apply.slot_rules import check_invariants
 from stateward._engine.due import derived_status
 from stateward._engine.kinds import Kind
-from stateward._engine.state import ENGINE, SessionState
+from stateward._engine.state import ENGINE, OPERATOR, SessionState
 from stateward._errors import RuleViolation, require
 from stateward._manifest import FindManifest, Manifest
 from stateward._record.events import BODY_MISSING, Event, Header, check_link
@@ -51,8 +51,8 @@ _RULES: dict[str, tuple[_Handler, tuple[str, ...]]] = {
     Kind.SESSION_ROLLED_BACK: (travel.rolled_back, _STAFF),
     Kind.ERASURE_ORDERED: (erasure.ordered, (GOVERNOR,)),
     Kind.SESSION_ERASED: (erasure.erased, (GOVERNOR,)),
-    Kind.SESSION_PAUSED: (staff.paused, _STAFF),
-    Kind.SESSION_UNPAUSED: (staff.unpaused, _STAFF),
+    Kind.SESSION_PAUSED: (staff.paused, (*_STAFF, OPERATOR)),
+    Kind.SESSION_UNPAUSED: (staff.unpaused, (*_STAFF, OPERATOR)),
     Kind.STAFF_TOOK_OVER: (staff.taken_over, _STAFF),
     Kind.STAFF_SAID: (staff.said, _STAFF),
     Kind.STAFF_NOTED: (staff.noted, _STAFF),
