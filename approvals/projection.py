@@ -3,7 +3,8 @@
 from datetime import datetime
 from decimal import Decimal
 
-from approvals.models import Gate, GateStatus
+from approvals.models import Claim, Gate, GateStatus
+from ledger.erasing import register_eraser
 from sessions.commits import Follower, register_follower
 from sessions.statement_view import searchable
 from stateward._engine.decide import Change
@@ -94,6 +95,7 @@ def _new_row(change: Change, event: Event) -> Gate:
 
 
 def register() -> None:
+    register_eraser(lambda session: Claim.objects.filter(gate__stream__id=session).delete())
     register_follower(
         Follower(
             _alters_gates, _write_gates, lambda session: Gate.objects.filter(stream__id=session).delete()

@@ -1,10 +1,22 @@
 from django.urls import path
 
 from gateway.asking import api as asking
+from gateway.turns import api as turns
 
 urlpatterns = [
     path("approvals", asking.Approvals.as_view()),
     path("approvals/<uuid:approval_id>", asking.ApprovalDetail.as_view()),
     path("approvals/<uuid:approval_id>/claim", asking.ApprovalClaim.as_view()),
     path("approvals/<uuid:approval_id>/outcome", asking.ApprovalOutcome.as_view()),
+    path("workflows", turns.Workflows.as_view()),
+    path("workflows/<slug:workflow_name>/sessions", turns.WorkflowSessions.as_view()),
+    path("workflows/<slug:workflow_name>/turns", turns.WorkflowTurns.as_view()),
+    path("sessions/<uuid:outside_id>/turns", turns.SessionTurns.as_view()),
+    path("sessions/<uuid:outside_id>/turns/propose", turns.Propose.as_view()),
+    path("sessions/<uuid:outside_id>/turns/call", turns.CallTools.as_view()),
+    path("sessions/<uuid:outside_id>/turns/hand-off", turns.HandOff.as_view()),
+    path("sessions/<uuid:outside_id>/turns/say", turns.Say.as_view()),
+    path("sessions/<uuid:outside_id>/turns/finish", turns.Finish.as_view()),
+    path("sessions/<uuid:outside_id>/turns/begin", turns.Begin.as_view()),
+    path("sessions/<uuid:outside_id>/turns/result", turns.Result.as_view()),
 ]

@@ -7,7 +7,8 @@ from stateward._schemas import normalise
 LARGEST_SCHEMA_BYTES = 32 * 1024
 # A regular expression can take for ever, and would hold up every tenant meanwhile.
 _COSTLY = {"pattern": str, "patternProperties": dict, "uniqueItems": bool}
-_MAPS_OF_NAMES = ("properties", "dependentSchemas")
+_MAPS = ("properties", "dependentSchemas")
+_DATA = ("const", "enum", "default", "examples")
 
 
 def checked_schema(schema: JsonObject, where: str, *, drop_costly: bool) -> JsonObject:
@@ -23,7 +24,11 @@ def checked_schema(schema: JsonObject, where: str, *, drop_costly: bool) -> Json
             raise BadValue(f"The schema of {where} uses {min(costly)}, which the server does not check.")
         if "patternProperties" in costly:
             costly.add("additionalProperties")
-        return {key: cheap(item, key in _MAPS_OF_NAMES) for key, item in part.items() if key not in costly}
+        kept = {key: item for key, item in part.items() if key not in costly}
+        return {
+            key: item if key in _DATA else cheap(_spelled(key, item), key in _MAPS)
+            for key, item in kept.items()
+        }
 
     _check_size(schema, where)
     try:
@@ -34,6 +39,13 @@ def checked_schema(schema: JsonObject, where: str, *, drop_costly: bool) -> Json
         raise BadValue(f"The schema of {where} has references that cannot be followed.") from None
     _check_size(normal, where)
     return dict(cheap(normal))
+
+
+def _spelled(key: str, part: Json) -> Json:
+    """What looks for a field in a schema expects an object wherever `true` or `false` may stand."""
+    if key in ("anyOf", "oneOf") and isinstance(part, list):
+        return [_spelled("items", option) for option in part]
+    return ({} if part else {"not": {}}) if key == "items" and isinstance(part, bool) else part
 
 
 def _check_size(schema: JsonObject, where: str) -> None:

@@ -12,7 +12,8 @@ from stateward._record.events import Event
 
 def what_it_saw(before: SessionState, asked: Event) -> dict[str, Any]:
     """`prompt` is None where it cannot be built again to the recorded digest."""
-    prompt = prompt_behind(before, asked.header.branch, asked.body["prompt"])
+    record = asked.body["prompt"]
+    prompt = None if record.get("outside") else prompt_behind(before, asked.header.branch, record)
     if prompt is None:
         return {"prompt": None}
     return {

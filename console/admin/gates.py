@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from accounts.models import Tightening
+from approvals.policy_words import policy_sentences
 from console.admin.workflows import versions_of
 from ledger.models import Tenant
 from stateward._codec import JsonObject
-from stateward._engine.policies import ENDING_GATE, effective_policy
+from stateward._engine.policies import ENDING_GATE
 from stateward._manifest import GateSpec, Manifest, PolicySpec
-
-_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
 @dataclass(frozen=True)
@@ -27,11 +26,11 @@ class GatePolicy:
 
     @property
     def as_written(self) -> list[str]:
-        return list(_sentences(self.policy, {}))
+        return list(policy_sentences(self.policy, {}))
 
     @property
     def in_force(self) -> list[str]:
-        return list(_sentences(self.policy, self.rules))
+        return list(policy_sentences(self.policy, self.rules))
 
 
 def gates_of(tenant: Tenant) -> list[GatePolicy]:
@@ -49,33 +48,3 @@ def _policies(manifest: Manifest) -> Iterator[tuple[str, PolicySpec]]:
     yield from ((name, tool.gate) for name, tool in manifest.tools.items() if tool.gate)
     if manifest.ending:
         yield ENDING_GATE, manifest.ending
-
-
-def _sentences(written: PolicySpec, rules: JsonObject) -> Iterator[str]:
-    policy = effective_policy(written, 0, rules)
-    if policy.confirm:
-        yield "The customer confirms first."
-    yield f"{_who(policy)}."
-    if policy.unless:
-        yield f"No person is needed when {policy.unless}."
-    for tier in sorted(written.tiers, key=lambda tier: tier.over):
-        above = effective_policy(written, tier.over.next_plus(), rules)
-        yield f"Over {f'{tier.over:,f} {policy.currency}'.strip()}: {_who(above)}."
-    if policy.remind_seconds:
-        yield f"A reminder goes out after {_duration(policy.remind_seconds)}."
-    if policy.widen_seconds:
-        yield f"After {_duration(policy.widen_seconds)}, {' or '.join(policy.widen_to)} may sign too."
-    if policy.batch:
-        yield "Several may be approved at once."
-    yield f"It expires after {_duration(policy.expires_seconds)}."
-
-
-def _who(policy: PolicySpec) -> str:
-    people = "1 person" if policy.quorum == 1 else f"{policy.quorum} people"
-    how = ", with a passkey" if policy.passkey else ""
-    return f"{people} with the role {' or '.join(policy.roles)} must sign{how}"
-
-
-def _duration(seconds: int) -> str:
-    unit, count = next((unit, seconds // length) for unit, length in _UNITS if seconds % length == 0)
-    return f"{count} {unit}{'' if count == 1 else 's'}"

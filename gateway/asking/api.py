@@ -14,8 +14,9 @@ from accounts.models import Scope
 from accounts.operations import Operation
 from gateway.asking import actions
 from gateway.asking.manifests import is_request
-from gateway.asking.shapes import ApprovalReply, Ask, Report
+from gateway.asking.shapes import ApprovalReply, Ask
 from gateway.asking.standing import standing_of
+from gateway.calls import Report
 from gateway.waiting import WAIT_QUERY, waited
 from sessions.models import Session
 from sessions.registry import load_manifest

@@ -1,10 +1,9 @@
 """What an asker sends and gets."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, Field, StrictBool
 
-from stateward import _limits as limits
 from stateward._client.answers import ApprovalStatus
 
 ACTION = r"[A-Za-z_][A-Za-z0-9_.-]{0,63}"
@@ -29,12 +28,6 @@ class Ask(BaseModel):
     )
     subjects: list[str] = []
     reference: str = ""
-
-
-class Report(BaseModel):
-    outcome: Literal["done", "failed", "unknown"]
-    result: Any = None
-    reason: str = Field(default="", max_length=limits.REASON_CHARACTERS)
 
 
 class ApprovalReply(BaseModel):

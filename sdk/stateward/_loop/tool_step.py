@@ -22,7 +22,7 @@ from stateward._references import Disclosure, artifacts_in, conceal, masked
 _Record = Callable[[commands.Place, int, Json, str | None], commands.RecordResult]
 
 
-def _next_call(state: SessionState, branch: Branch) -> tuple[Call, _Record]:
+def next_call(state: SessionState, branch: Branch) -> tuple[Call, _Record]:
     if branch.refresh:
         if (origin := state.cells[branch.refresh[0]].origin) is None:
             raise RuleViolation(
@@ -36,7 +36,7 @@ def _next_call(state: SessionState, branch: Branch) -> tuple[Call, _Record]:
 
 def call_tool(workflow: Workflow, store: Store, branch: Branch) -> None:
     state = store.state
-    call, record = _next_call(state, branch)
+    call, record = next_call(state, branch)
     try:
         with store.admitted(for_tool(state, branch, call)):
             _attempt(workflow, store, state, branch, call, record)

@@ -1,17 +1,35 @@
-from accounts.actions import issue_token
 from gateway.asking.actions import ask
 from gateway.asking.shapes import Ask
+from tests.console.routes.roles import ADMINS
+from tests.gateway.outside import Outsider
 from tests.support.asking import add_policy
 
+_MOVES = ("propose", "call", "hand-off", "say", "finish", "begin", "result")
+
+PAGE_RULES = {
+    "admin/request-policies/": ("GET", ADMINS),
+    "admin/new-request-policy/": ("GET POST", ADMINS),
+    "admin/request-policies/<slug:policy_name>/": ("GET POST", ADMINS),
+    "admin/request-policies/<slug:policy_name>/remove/": ("POST", ADMINS),
+}
 API = {
     "api/v1/approvals": "POST",
     "api/v1/approvals/<uuid:approval_id>": "GET",
     "api/v1/approvals/<uuid:approval_id>/claim": "POST",
     "api/v1/approvals/<uuid:approval_id>/outcome": "POST",
+    "api/v1/workflows": "POST",
+    "api/v1/workflows/<slug:workflow_name>/sessions": "POST",
+    "api/v1/workflows/<slug:workflow_name>/turns": "GET",
+    "api/v1/sessions/<uuid:outside_id>/turns": "GET",
+    **{f"api/v1/sessions/<uuid:outside_id>/turns/{move}": "POST" for move in _MOVES},
 }
 
 
 def ids(cast):
     add_policy(cast)
-    token = issue_token(cast.tenant, "Asker", ["ask"])[0]
-    return {"approval_id": ask(token, Ask(action="refund", policy="refunds")).state.id}
+    return {
+        "approval_id": ask(cast.token, Ask(action="refund", policy="refunds")).state.id,
+        "policy_name": "refunds",
+        "workflow_name": "credit",
+        "outside_id": Outsider(cast, message="Hello").id,
+    }
