@@ -7,12 +7,13 @@ from dataclasses import asdict, dataclass, field
 from threading import Event, Lock, Thread
 from typing import Self
 
-from benchmarks.chaos.parts import HarnessError, Part, Server
+from benchmarks.chaos.parts import HarnessError, Part
 from benchmarks.chaos.trial import Trial
 from benchmarks.chaos.world import Request
 
 LEASE_SECONDS = 3
-# Each fault's kind, and the call during which it strikes. Most moments are harmless, so many are aimed.
+# Each fault's kind and its moment: during a call, just after an acknowledgement, or any.
+# Most moments are harmless, so chance alone would find little.
 _ROUND = (
     ("kill worker", "pay"),
     ("freeze worker", "pay"),
@@ -22,14 +23,15 @@ _ROUND = (
     ("cut connections", "post"),
     ("freeze worker", "post"),
     ("kill redis", ""),
-    ("crash postgres", "pay"),
+    ("crash postgres", "message"),
     ("kill worker", "model"),
     ("freeze worker", "find"),
     ("kill worker", ""),
     ("freeze worker", ""),
     ("kill web", ""),
     ("cut connections", ""),
-    ("crash postgres", ""),
+    ("crash postgres", "pay"),
+    ("crash postgres", "signature"),
 )
 _LAST = ("kill redis", "crash postgres")
 _AIM_SECONDS = 15
@@ -40,7 +42,7 @@ _TICK_SECONDS = 0.1
 @dataclass(frozen=True)
 class Fault:
     kind: str
-    during: str
+    moment: str
     target: int
     """Which worker or web server, unless a call decides that."""
     delay: float
@@ -68,7 +70,7 @@ def plan(count: int, seed: int) -> list[Fault]:
             chance.uniform(0, 3),
             chance.random() < 0.4,
         )
-        for kind, during in kinds
+        for kind, moment in kinds
     ]
 
 
@@ -95,6 +97,7 @@ class Faults:
 
     def __enter__(self) -> Self:
         self._trial.world.intercept = self._intercept
+        self._trial.journal.on_ack = lambda ack: self._spring(ack.what, None)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -110,10 +113,10 @@ class Faults:
         return not any(lock.locked() for lock in self._busy.values())
 
     def inflict(self, fault: Fault) -> None:
-        if fault.during and self._struck_during_a_call(fault):
+        if fault.moment and self._struck_at_its_moment(fault):
             return
         self.wait(fault.delay)
-        part = self._victim(fault, self._stack.workers[fault.target])
+        part = self._victim(fault, None)
         while not self._busy[part].acquire(blocking=False):
             self.wait(_TICK_SECONDS)
         self._strike(fault, part, None)
@@ -136,7 +139,7 @@ class Faults:
                 self._trial.backend.pause(_TICK_SECONDS)
                 awake += _TICK_SECONDS * (worker not in self._frozen)
 
-    def _struck_during_a_call(self, fault: Fault) -> bool:
+    def _struck_at_its_moment(self, fault: Fault) -> bool:
         self._aimed, deadline = fault, time.monotonic() + _AIM_SECONDS
         while self._aimed and time.monotonic() < deadline:
             self.wait(_TICK_SECONDS)
@@ -150,25 +153,32 @@ class Faults:
                 zombie.succeeded.set()
                 time.sleep(1)  # so that the zombie is first with its answer
                 return True
-        caller = next((worker for worker in self._stack.workers if worker.pid == request.pid), None)
+        fault = self._spring(request.service, request)
+        return not (fault and fault.kind == "kill worker" and fault.loses_call)
+
+    def _spring(self, moment: str, request: Request | None) -> Fault | None:
+        """Strikes, if this is the moment that a fault waits for."""
         with self._aim:
-            fault = self._aimed
-            if not (fault and caller and fault.during == request.service):
-                return True
-            if not self._busy[part := self._victim(fault, caller)].acquire(blocking=False):
-                return True
+            if not (fault := self._aimed) or fault.moment != moment:
+                return None
+            if not self._busy[part := self._victim(fault, request)].acquire(blocking=False):
+                return None
             self._strike(fault, part, request)
             self._aimed = None
-        return not (fault.kind == "kill worker" and fault.loses_call)
+            return fault
 
-    def _victim(self, fault: Fault, worker: Server) -> Part:
+    def _victim(self, fault: Fault, request: Request | None) -> Part:
         stack = self._stack
+        callers = (worker for worker in stack.workers if request and worker.pid == request.pid)
+        worker = next(callers, stack.workers[fault.target])
         parts: dict[str, Part] = {"worker": worker, "web": stack.webs[fault.target], "redis": stack.redis}
         return parts.get(fault.kind.split()[1], stack.postgres)
 
     def _strike(self, fault: Fault, part: Part, request: Request | None) -> None:
         """The caller has taken the part's lock."""
-        self._trial.journal.note("fault", **asdict(fault), part=part.name, order=request and request.order)
+        met = fault.moment if self._aimed else ""
+        details = asdict(fault) | {"moment": met, "part": part.name, "order": request and request.order}
+        self._trial.journal.note("fault", **details)
         self._trial.journal.counts[f"fault {fault.kind}"] += 1
         match fault.kind:
             case "freeze worker":

@@ -3,6 +3,7 @@
 import json
 import time
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from threading import Lock
 from typing import TextIO
@@ -48,6 +49,7 @@ class Journal:
         self.counts: Counter[str] = Counter()
         self.progress = 0
         """Rises whenever a session is seen to have moved."""
+        self.on_ack: Callable[[Ack], None] = lambda ack: None
         self._file, self._lock = file, Lock()
 
     def acknowledged(self, ack: Ack) -> None:
@@ -55,6 +57,7 @@ class Journal:
             self.acks[ack.order].append(ack)
             self.progress += 1
             self.note("ack", **asdict(ack))
+            self.on_ack(ack)
 
     def called(self, call: Call) -> None:
         self.calls[call.order].append(call)

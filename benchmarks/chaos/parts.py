@@ -197,6 +197,7 @@ class Postgres(Part):
             for role, password in self._passwords.items()
         )
         self.settings = {"listen_addresses": HOST, "unix_socket_directories": "", "timezone": "UTC"}
+        self.settings["wal_writer_delay"] = "10s"  # so that a crash loses what no commit waited for
 
     def connect(self) -> psycopg.Connection:
         return psycopg.connect(self.admin_url, autocommit=True)
