@@ -64,7 +64,7 @@ def plan(count: int, seed: int) -> list[Fault]:
     return [
         Fault(
             kind,
-            during,
+            moment,
             chance.randrange(2),
             chance.uniform(0, 2),
             chance.uniform(0, 3),

@@ -58,7 +58,7 @@ class Trial:
         export = self.stack.folder / "export"
         done = self.stack.run("export", "--output", export)
         if not done.returncode:
-            command = [sys.executable, "-P", "-c", _VERIFY, "verify", str(export)]
+            command = [sys.executable, "-P", "-c", _VERIFY, "verify", "--strict", str(export)]
             done = subprocess.run(command, env=self.stack.env, capture_output=True, text=True, check=False)
         print((done.stdout + done.stderr).strip(), file=sys.stderr)
         return not done.returncode
