@@ -1,4 +1,4 @@
-"""For a longer run: SCHEMATHESIS_EXAMPLES=200 SCHEMATHESIS_SEED=2 make test ARGS="-s tests/api/test_schemathesis.py"."""
+"""For a longer run, set SCHEMATHESIS_EXAMPLES and SCHEMATHESIS_SEED, and give pytest -s to see what was answered."""
 
 import json
 import os
