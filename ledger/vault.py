@@ -1,7 +1,11 @@
 """What a session keeps outside the ledger: artifacts, and secrets under a key that is not in the database."""
 
 import hmac
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO
+
+from django.db import IntegrityError
 
 from ledger.artifacts import delete_artifacts, open_stored_artifact, store_artifact
 from ledger.cipher import decrypt, encrypt, server_key
@@ -19,6 +23,7 @@ class SessionVault:
     def __init__(self, session: str, tenant: str | None = None) -> None:
         """`tenant` saves a query, and lets a session keep artifacts before its stream exists."""
         self._session, self._tenant = session, tenant
+        self._has_artifacts = False
 
     def keep(self, secret: str, reference: str = "") -> str:
         """A fork keeps its parent's secrets under the references that its state already holds."""
@@ -35,12 +40,23 @@ class SessionVault:
         return decrypt(bytes(row.sealed), self._place(reference)).decode()
 
     def keep_artifact(self, content: IO[bytes], sha256: str) -> str:
+        self._has_artifacts = True
         uri = store_artifact(self._artifact_name(sha256), content)
         self._undo_if_erased()
         return uri
 
     def open_artifact(self, sha256: str) -> IO[bytes]:
         return open_stored_artifact(self._artifact_name(sha256))
+
+    @contextmanager
+    def until_refused(self) -> Iterator[None]:
+        """For a new session. If it is refused, no erasure could ever find the artifacts that it had kept."""
+        try:
+            yield
+        except (RuleViolation, IntegrityError):
+            if self._has_artifacts:
+                delete_artifacts(self._owner(), self._session)
+            raise
 
     def _undo_if_erased(self) -> None:
         """A tool can outlast its session's erasure. Asking before the write would leave a gap."""

@@ -15,11 +15,10 @@ _TOPICS = {
     ),
     **dict.fromkeys(["export", "hold", "erasure", "retention", "log"], Topic.RECORD),
 }
-_NAMING = ("label", "name", "workflow", "gate", "matter")
+_NAMING = ("label", "name", "workflow", "gate", "matter", "host")
 # Long, or of no use to a reader. The export has them.
 _LEFT_OUT = {
-    *_NAMING,
-    *("member", "holder", "token", "user", "hold", "subject"),
+    *("member", "holder", "token", "user", "hold", "subject", "endpoint", "url", "manifest"),
     *("digest", "digest_key", "public", "secret", "signature", "endorsement", "salt"),
 }
 _TELLING_WHEN_EMPTY = ("roles", "limit", "days")
@@ -32,7 +31,7 @@ def write(event: Event) -> None:
     body = _about_key(tenant, body) | body
     about = _about(body)
     names = [actor_names(tenant, [about])[about]] if about else []
-    names += [as_text(body[name]) for name in _NAMING if body.get(name)]
+    names += [body[name] for name in _NAMING if _is_name(body.get(name))]
     TrailEntry.objects.create(
         stream_id=tenant,
         seq=header.seq,
@@ -46,6 +45,10 @@ def write(event: Event) -> None:
         title=visible(shorten(" · ".join(dict.fromkeys(names)))),
         detail=visible(shorten(" · ".join(_fields(body)))),
     )
+
+
+def _is_name(value: Json) -> bool:
+    return isinstance(value, str) and bool(value)
 
 
 def _about_key(tenant: str, body: JsonObject) -> JsonObject:
@@ -67,7 +70,12 @@ def _about(body: JsonObject) -> str:
 
 def _fields(body: JsonObject) -> Iterator[str]:
     for name, value in body.items():
-        if name not in _LEFT_OUT and (value not in (None, "", []) or name in _TELLING_WHEN_EMPTY):
+        is_title = name in _NAMING and _is_name(value)
+        if (
+            name not in _LEFT_OUT
+            and not is_title
+            and (value not in (None, "", []) or name in _TELLING_WHEN_EMPTY)
+        ):
             yield f"{name.replace('_', ' ')}: {shorten(_in_words(value), _LONGEST_VALUE)}"
 
 

@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import NamedTuple
 
-from audit.models.trail import TrailEntry
+from audit.models.trail import Topic, TrailEntry
 from audit.trail.session_entries import UNKNOWN_AMOUNT
 from sessions.statement_view import money
 from stateward._engine.kinds import Kind
@@ -33,7 +33,6 @@ _KINDS: dict[str, Label] = {
     Kind.TOOL_REFUSED: Label("Did nothing", "rejected"),
     Kind.EFFECT_SETTLED: Label("Outcome settled", "pending"),
     Kind.EFFECT_LATE: Label("Late result", "escalated"),
-    Kind.ATTEMPT_FAILED: Label("Failed", "escalated"),
     Kind.SESSION_ESCALATED: Label("Escalated", "escalated"),
     Kind.SESSION_RESUMED: Label("Session retried"),
     Kind.STAFF_TOOK_OVER: Label("Took over the chat"),
@@ -44,6 +43,8 @@ _KINDS: dict[str, Label] = {
 
 
 def label_of(entry: TrailEntry) -> Label:
+    if entry.topic == Topic.SESSIONS and not entry.kind.startswith("session."):
+        return _KINDS[Kind.SESSION_ESCALATED]  # that is the only reason why such an event is on the trail
     plain = Label(entry.kind.replace(".", " ").replace("_", " ").capitalize())
     return VERDICTS.get(entry.verdict) or _KINDS.get(entry.kind, plain)
 
