@@ -96,9 +96,7 @@ def read_number(text: str, marks: Collection[str], *, whole: bool, chosen: bool)
     if chosen and not fitting:
         raise BadValue(f"{quoted(text)} is not a number with a decimal {next(iter(marks))}.")
     found = fitting or set(readings.values())
-    if whole:
-        found = {number for number in found if number == number.to_integral_value()}
-    if not found:
+    if whole and all(number != number.to_integral_value() for number in found):
         raise BadValue(f"{quoted(text)} is not a whole number.")
     if len(found) > 1:
         raise BadValue(

@@ -76,6 +76,7 @@ def _progress(batch: Batch, reader: Reader, *, starts: bool) -> Iterator[bytes]:
             yield dumps({"done": tally.done, "rows": tally.rows}) + b"\n"
             told_at = time.monotonic()
     context = {"tally": tally, "notes": reader.notes, "starts": starts, "most_problems": PROBLEMS_KEPT}
+    context["warning"] = batch.warning()
     yield dumps({"report": render_to_string("batches/_report.html", context)}) + b"\n"
 
 

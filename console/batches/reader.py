@@ -101,7 +101,7 @@ class Reader:
 
     def _absent(self, filled: Collection[Place]) -> list[Target]:
         """The fields that nothing fills, of the objects that something does."""
-        touched = {place[:end] for place in filled for end in range(1, len(place) + 1)}
+        touched = {prefix for place in filled for prefix in _prefixes(place)}
         return [
             target
             for place, target in self._columns.targets.items()
@@ -138,6 +138,7 @@ class Reader:
         cells = list(self._flattened(record.cells))
         values: dict[Place, Json] = {}
         blank: list[Target] = []
+        touched: set[Place] = set()
         problems = []
         for column, cell in cells:
             if (target := self._target(column)) is None:
@@ -146,16 +147,18 @@ class Reader:
                 blank.append(target)
                 continue
             try:
-                if self._records.header is None and any(_overlap(target.place, place) for place in values):
+                if target.place in touched or any(place in values for place in _prefixes(target.place)):
                     raise BadValue(f"The row gives {target.name} twice.")
                 values[target.place] = self._cells.read(cell, target)
             except BadValue as error:
                 values[target.place] = None
                 problems.append(Problem(record.number, column, error.reason))
+            touched.update(_prefixes(target.place))
         problems += [Problem(record.number, *each) for each in self._gaps(values, blank)]
         if not values and not problems:
             problems.append(Problem(record.number, "", "The row has no value for any input."))
-        return Row(record.number, _nested(values), _reference(cells), self._subjects(cells), problems)
+        inputs = {} if problems else _nested(values)
+        return Row(record.number, inputs, _reference(cells), self._subjects(cells), problems)
 
     def _gaps(self, values: dict[Place, Json], blank: list[Target]) -> Iterator[tuple[str, str]]:
         """Names what the row must have and lacks. A required field that may be null is set to that."""
@@ -204,6 +207,10 @@ class Reader:
         if text.encoding == WINDOWS:
             notes.append("The file is not UTF-8, and is read as Windows-1252 (Western European).")
         return notes
+
+
+def _prefixes(place: Place) -> list[Place]:
+    return [place[:end] for end in range(1, len(place) + 1)]
 
 
 def _overlap(one: Place, other: Place) -> bool:

@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import NamedTuple
 
 from console.batches.columns import Columns, fold
@@ -24,10 +24,14 @@ class Record(NamedTuple):
 
 
 def records_of(file: TextFile, columns: Columns) -> "Table | JsonRecords":
-    start = "".join(islice(filter(str.strip, _lines(file, cut=True)), 3)).lstrip()
+    start = "".join(islice(filterfalse(_is_aside, _lines(file, cut=True)), 3)).lstrip()
     if not start:
         raise BadValue(f"{file.name} is empty.")
     return JsonRecords(file, start) if re.match(r'(\[\s*)?\{\s*["}]|\[\s*\]', start) else Table(file, columns)
+
+
+def _is_aside(line: str) -> bool:
+    return not line.strip() or line.startswith(("#", "//", "```"))
 
 
 def _lines(file: TextFile, *, cut: bool = False) -> Iterator[str]:
@@ -66,9 +70,9 @@ class JsonRecords:
             )
             return
         for number, line in enumerate(_lines(self._file), 1):
-            if line := line.strip().removeprefix("\ufeff"):
+            if not _is_aside(line):
                 try:
-                    yield _record(number, loads(line, "The row"))
+                    yield _record(number, loads(line.strip(), "The row"))
                 except BadValue as error:
                     yield Record(number, fault=error.reason.replace("line 1, column", "at character"))
 
@@ -97,7 +101,7 @@ class Table:
                         self._separator, self._header_row, self.header = separator, number, names
         if not best[0]:
             raise BadValue(
-                f"No row at the top of {file.name} names an input of this workflow. "
+                f"{file.name} has no row at its top that names an input of this workflow. "
                 f"Give it a header with: {', '.join(columns.expected()[:30])}."
             )
         if len(self.header) > limits.BATCH_COLUMNS:
@@ -109,7 +113,7 @@ class Table:
         number, width, names = 0, len(self.header), list(map(fold, self.header))
         try:
             for number, cells in enumerate(_split(_lines(self._file), self._separator, strict=True), 1):
-                if number <= self._header_row or not any(map(str.strip, cells)):
+                if number <= self._header_row or not any(map(str.strip, cells)) or cells == ["```"]:
                     continue
                 if (
                     cells

@@ -12,7 +12,7 @@ from django.utils import timezone
 from console.batches.reader import Problem, Reader, Row
 from ledger.vault import keyed_digest
 from sessions.actions import start_session
-from sessions.models import RequestKey
+from sessions.models import RequestKey, Session
 from stateward import RuleViolation, Workflow
 from stateward import _limits as limits
 from stateward._authoring.workflow import values_to_store
@@ -50,6 +50,7 @@ class Batch:
     def __init__(self, tenant: object, workflow: Workflow, reader: Reader, *, actor: str | None) -> None:
         self._tenant, self._workflow, self._reader, self._actor = str(tenant), workflow, reader, actor
         self._seen: Counter[str] = Counter()
+        self._began, self._new_references = timezone.now(), set[str]()
         self.tally = Tally(reader.count)
 
     def run(self) -> Iterator[list[Problem]]:
@@ -65,7 +66,22 @@ class Batch:
                 elif problems or (problems := self._start(row, key)):
                     self.tally.errors += 1
                     self.tally.problems += problems[: PROBLEMS_KEPT - len(self.tally.problems)]
+                elif row.reference:
+                    self._new_references.add(row.reference)
                 yield problems
+
+    def warning(self) -> str:
+        """After the run. A row that was edited since it started looks new, and may well be a duplicate."""
+        older = Session.objects.filter(
+            tenant__id=self._tenant,
+            workflow=self._workflow.name,
+            started_at__lt=self._began,
+            reference__in=self._new_references,
+        )
+        if not (shared := sorted(set(older.values_list("reference", flat=True)))):
+            return ""
+        listed = ", ".join(shared[:10]) + f" and {len(shared) - 10:,} more" * (len(shared) > 10)
+        return f"These count as new rows, though an earlier session has the same reference: {listed}."
 
     def _key(self, row: Row) -> str:
         """From what the row says, not from how or where it is written. Equal rows are numbered."""

@@ -76,4 +76,6 @@ class Command(BaseCommand):
                 for problem in problems:
                     with tqdm.external_write_mode():
                         self.stderr.write(str(problem), str)
+        if warning := batch.warning():
+            self.stderr.write(warning, str)
         return batch.tally

@@ -80,6 +80,7 @@ SAVED = {
     "upper case": header(str.upper),
     "words": header(lambda line: line.replace("_", " ").title()),
     "reversed": lambda text: "\n".join(",".join(line.split(",")[::-1]) for line in text.splitlines()),
+    "fenced": lambda text: f"```csv\n{text}```\n",
     "joined": header(lambda line: f"{line}\n\ufeff{line}"),
 }
 
@@ -108,7 +109,8 @@ def test_the_credit_applications_read_the_same_however_they_are_saved():
 
 
 @pytest.mark.parametrize(
-    "wrap", ["{%s}", '{"order": {%s}}', '{"inputs": {"order": {%s}}}', "[\n{%s}\n]", "{\n%s\n}"]
+    "wrap",
+    ["{%s}", '{"order": {%s}}', '{"inputs": {"order": {%s}}}', "# Export\n{%s}", "[\n{%s}\n]", "{\n%s\n}"],
 )
 def test_json_may_be_flat_or_nested(wrap):
     [row] = reader(
@@ -126,7 +128,7 @@ def test_json_may_be_flat_or_nested(wrap):
         (Decimal, "1\u202f234,5", Decimal("1234.5")),
         (Decimal, "0,123", Decimal("0.123")),
         (Decimal, "\u22125", -5),
-        (int, "1,234", 1234),
+        (int, "1,234,567", 1234567),
         (int, "12.0", 12),
         (int, "1.2E+03", 1200),
         (str, "007", "007"),
@@ -154,7 +156,7 @@ def test_a_cell_reads_as_its_type(kind, cell, value):
     [
         (Decimal, "1.234", "'1.234' is ambiguous: it is 1.234 with a decimal point, and 1234 with"),
         (Decimal, "1,234", "'1,234' is ambiguous"),
-        (int, "1.000", "'1.000' is ambiguous"),
+        (int, "1.500", "'1.500' is ambiguous"),
         (date, "01/02/2024", "'01/02/2024' is ambiguous: it is 1 February or 2 January"),
         (date, "25/03/24", "four-digit year"),
         (date, "45376", "four-digit year"),
@@ -164,6 +166,7 @@ def test_a_cell_reads_as_its_type(kind, cell, value):
         (Decimal, "10²", "is not a number"),
         (Decimal, "1,2,3", "is not a number"),
         (Decimal, "1e999999999", "digits"),
+        (int, "1e999999999", "digits"),
         (Decimal, "", "needs a value"),
         (int, "1.5", "not a whole number"),
         (bool, "maybe", "neither true nor false"),
@@ -222,6 +225,11 @@ def test_a_fault_of_the_whole_file_comes_before_any_row(data, words, monkeypatch
     monkeypatch.setattr(limits, "BATCH_ROWS", 10)
     with pytest.raises(BadValue, match=re.escape(words)):
         reader(data)
+
+
+@pytest.mark.parametrize("line", ['{"order": "x", "amount": 1}', '{"amount": 1, "order": 5}'])
+def test_a_row_may_not_give_an_object_and_its_field_apart(line):
+    assert "twice" in str(next(iter(reader(line))).problems)
 
 
 def test_a_name_that_two_inputs_have_must_be_written_out():

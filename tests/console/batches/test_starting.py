@@ -115,6 +115,12 @@ def test_an_interrupted_run_and_two_at_once_start_each_row_once(cast):
     assert (one.started + other.started, one.errors + other.errors, sessions_of(cast).count()) == (15, 0, 20)
 
 
+def test_a_row_edited_since_it_started_gets_a_warning(cast):
+    list(batch(cast, applications(1, 2)).run())
+    assert "same reference: a1." in upload(cast.support, applications(1, 3, 4), "")[-1]["report"]
+    assert "same reference" not in upload(cast.outsiders.support, applications(1, 3), "")[-1]["report"]
+
+
 def test_another_tenant_starts_the_same_file_for_itself(cast, start):
     list(batch(cast.outsiders, applications(1)).run())
     assert counts(start(applications(1))) == [1, 1, 0, 0]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from config.names import RESERVED
 from examples.review import review
 from examples.support import support
 from stateward._cli import main
@@ -29,7 +30,7 @@ def change(file, old, new):
 
 MISTAKES = [
     ("reads=[Desk.message]", "reads=[Desk.mesage]", "reads=", "Desk has no slot 'mesage'. Did you mean 'message'?"),
-    ("reads=[Desk.message]", "reads=Desk.message", "Agent(", "Agent 'billing' has reads=<Input message>. It needs a list"),
+    ("reads=[Desk.message]", "reads=Desk.message", "Agent(", "'billing' has reads=<Input message>. It needs a list"),
     ("reads=[Desk.message]", "reads=['message']", "Agent(", "'message' is not a slot"),
     ("writes=[Desk.refund]", "writes=[Desk.receipt]", "Agent(", "agent 'billing' cannot use the Fact 'receipt'"),
     ("writes=Desk.receipt", "writes=Desk.refund", "@tool", "tool 'pay' cannot use the Proposal 'refund'"),
@@ -84,7 +85,7 @@ def test_a_source_is_a_module_a_package_or_a_file(project, capsys):
     assert '-->|"score #60; 0.90"|' in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("name", ["json", "class", "agents", "test_desk", "9lives", "."])
+@pytest.mark.parametrize("name", ["json", "class", "test_desk", "9lives", ".", *RESERVED])
 def test_new_refuses_a_name_that_would_not_work_and_overwrites_nothing(project, name):
     project.write_text("mine")
     before = sorted(Path().iterdir())

@@ -1,0 +1,88 @@
+"""Follows docs/quickstart.md with its own commands. test_packages.py covers installing."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.test_every_page import faults_of
+from tests.support.browser import sign_in
+from tests.support.installation import SERVER
+from tests.support.processes import eventually
+
+PAGE = (Path(__file__).parents[2] / "docs" / "quickstart.md").read_text()
+
+
+def blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
+
+
+@pytest.fixture
+def terminal(installation):
+    """Gives a function that waits for some words, and returns all that was printed."""
+    *commands, serve = "".join(blocks("sh")[1:]).splitlines()
+    installation.home = installation.folder / "stateward-refunds"
+    log = installation.folder / "terminal.log"
+    env = {"HOME": str(installation.folder), "PATH": f"{SERVER.parent}{os.pathsep}{os.environ['PATH']}"}
+    with log.open("w") as output:
+        shell = subprocess.Popen(
+            ["bash", "-ec", "\n".join([*commands, f"exec {serve}"])],
+            cwd=installation.folder,
+            env=installation.env | env,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+        )
+
+    def printed(words):
+        eventually(lambda: words in log.read_text() or shell.poll() is not None, 180)
+        assert words in log.read_text()
+        return log.read_text()
+
+    yield printed
+    shell.terminate()
+    assert shell.wait(30) == 143
+
+
+def expect_status(page, customer, status):
+    page.goto("/sessions/")
+    expect(page.get_by_role("listitem").filter(has_text=customer)).to_contain_text(status, ignore_case=True)
+
+
+@pytest.mark.timeout(400)
+def test_from_a_new_project_to_a_signed_gate_a_broken_save_and_an_upload(installation, terminal, browser):
+    shown = terminal(installation.url)
+    for words in ("3 passed", "refunds, version 1: OK", blocks("mermaid")[0], "3 rows: 3 started"):
+        assert words in shown
+    page = browser.new_page(base_url=installation.url)
+    page.goto("/")
+    sign_in(page, "ada", re.search(r"with the password (\S+)", shown)[1])
+    for customer, status in re.findall(r"\| (\w+ \w+) \| (completed|waiting[ \w]+) \|", PAGE):
+        expect_status(page, customer, status)
+    page.goto("/inbox/")
+    page.locator("[id^=gate-]").first.click()
+    page.get_by_role("button", name="Approve", exact=True).click()
+    expect(page.locator("#standing")).to_contain_text("approved this")
+    expect_status(page, "Ada Example", "completed")
+
+    source = installation.folder / "refunds" / "refunds.py"
+    good = source.read_text()
+    source.write_text(good.replace('approved="payout"', 'approved="payot"'))
+    terminal(blocks("text")[0])
+    expect_status(page, "Ada Example", "completed")
+    source.write_text(good.replace("refund <= 100", "refund <= 10"))
+    terminal("Reloaded.")
+
+    requests = source.with_name("requests.csv")
+    requests.write_text(requests.read_text() + blocks("csv")[0] + "No message,\n")
+    page.get_by_role("link", name="Start from a file").click()
+    page.get_by_label("File", exact=True).set_input_files(requests)
+    expect(page.locator(".problems")).to_have_text("Row 6 messageIt needs a value.")
+    assert faults_of(page) == []
+    page.get_by_role("button", name="Start 1 session").click()
+    expect(page.locator(".tally dd")).to_have_text(["5", "1", "3", "1"])
+    expect(page.get_by_role("heading", name="1 session started")).to_be_visible()
+    expect_status(page, "Dev Specimen", "waiting for approval")
