@@ -16,6 +16,7 @@ from accounts.models import ApiToken, Member, PublicKey, Scope
 from accounts.roster import OPERATOR, record
 from ledger.append import lock_stream
 from ledger.models import Stream, Tenant
+from stateward import _limits as limits
 from stateward._codec import label, write_time
 from stateward._errors import BadValue, RuleViolation, require
 from stateward._manifest_checks import NAME
@@ -23,9 +24,7 @@ from stateward._record import roster as kinds
 from stateward._record.passkeys import Passkey
 from stateward._record.signatures import key_id, read_public_key
 
-MOST_KEYS_FOR_ONE_HOLDER = 100
 USUAL_TOKEN_DAYS = 90
-MOST_TOKEN_DAYS = 3650
 
 
 @transaction.atomic
@@ -88,8 +87,8 @@ def _add_key(tenant: object, holder: str, public: str, name: str, by: str) -> Pu
             "This key cannot be used. Make a new one.",
         )
         return known
-    if keys.filter(holder=holder, revoked_at=None).count() >= MOST_KEYS_FOR_ONE_HOLDER:
-        raise RuleViolation("too_many_keys", f"One person may hold {MOST_KEYS_FOR_ONE_HOLDER} keys at most.")
+    if keys.filter(holder=holder, revoked_at=None).count() >= limits.KEYS_OF_A_MEMBER:
+        raise RuleViolation("too_many_keys", f"One person may hold {limits.KEYS_OF_A_MEMBER} keys at most.")
     body = {"key": identity, "holder": holder, "public": public, "label": label(name, "The key's name")}
     record(tenant, kinds.KEY_ADDED, body, by)
     return keys.get(key_id=identity)
@@ -116,8 +115,8 @@ def issue_token(
     tenant: Tenant, name: str, scopes: Iterable[str], *, days: int | None = None, by: str = OPERATOR
 ) -> tuple[ApiToken, str]:
     """The token, and its secret, which is not stored. Without `days` it lasts until it is revoked."""
-    if days is not None and not 1 <= days <= MOST_TOKEN_DAYS:
-        raise BadValue(f"A token can last from 1 to {MOST_TOKEN_DAYS:,} days.")
+    if days is not None and not 1 <= days <= limits.TOKEN_DAYS:
+        raise BadValue(f"A token can last from 1 to {limits.TOKEN_DAYS:,} days.")
     granted = sorted(set(scopes))
     for scope in granted:
         if scope not in Scope.values:

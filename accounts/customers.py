@@ -10,7 +10,6 @@ from django.utils import timezone
 from accounts.models import ApiToken
 
 USUAL_SECONDS = 4 * 60 * 60
-LONGEST_SECONDS = 24 * 60 * 60
 _PURPOSE = "stateward/customer-token/1"
 
 

@@ -10,8 +10,9 @@ from accounts.rates import RatePerMinute, TooFast
 from accounts.setup import FIRST_TENANT, chosen_tenant
 from console import demo
 from sessions.chat.page import chat_path
+from stateward import _limits as limits
 
-STARTS = RatePerMinute(20, "new chats")
+STARTS = RatePerMinute(limits.DEMO_CHATS_A_MINUTE, "new chats")
 
 
 @never_cache

@@ -8,6 +8,7 @@ from uuid import UUID
 from pydantic import BaseModel, Field
 
 from accounts import customers
+from stateward import _limits as limits
 from stateward._engine import commands
 from stateward._engine.state import Status
 
@@ -35,7 +36,7 @@ class SettleRequest(RetryRequest):
 
 class CustomerTokenRequest(BaseModel):
     seconds: int = Field(
-        customers.USUAL_SECONDS, ge=1, le=customers.LONGEST_SECONDS, strict=True, description="Its life."
+        customers.USUAL_SECONDS, ge=1, le=limits.CUSTOMER_TOKEN_SECONDS, strict=True, description="Its life."
     )
 
 

@@ -1,6 +1,7 @@
 """Tells open pages that a stream has moved on. They fetch the rest over HTTP, where access is checked again."""
 
 import asyncio
+from collections import Counter
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
@@ -16,11 +17,15 @@ from accounts.access import member_of
 from accounts.models import Member
 from ledger.live import EVERYONE, ensure_bridge, stream_group, tenant_group
 from sessions.models import Session
+from stateward import _limits as limits
 
 # The page then reconnects. That checks its sign-in again, and renews groups that Channels would let expire.
 LIFETIME_SECONDS = 15 * 60
 # Signing out, a new password and an expired sign-in move no stream, so each socket also looks for itself.
 RECHECK_SECONDS = 10.0
+_TRY_AGAIN_LATER = 1013
+
+_open: Counter[str] = Counter()
 
 
 class LedgerSocket(AsyncJsonWebsocketConsumer):
@@ -31,11 +36,19 @@ class LedgerSocket(AsyncJsonWebsocketConsumer):
 
     _notices: asyncio.Queue[dict[str, Any]]
     _doubt: asyncio.Event
-    _tenant = ""
+    _tenant = _member = ""
+    _counted = False
     _tasks: tuple[asyncio.Task[None], ...] = ()
 
     def group_for(self, member: Member) -> str | None:
         return None
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:  # `disconnect` is not called after a crash
+            if self._counted:
+                _open[self._member] -= 1
 
     async def connect(self) -> None:
         # The connection goes back to the pool as soon as this one call returns.
@@ -43,6 +56,13 @@ class LedgerSocket(AsyncJsonWebsocketConsumer):
         if group is None:
             await self.close()
             return
+        if _open[self._member] >= limits.SOCKETS_OF_A_MEMBER:
+            await self.accept()  # only an open socket can be told why it is closed
+            reason = f"One person may have {limits.SOCKETS_OF_A_MEMBER} sockets open at most."
+            await self.close(_TRY_AGAIN_LATER, reason)
+            return
+        _open[self._member] += 1
+        self._counted = True
         self._notices = asyncio.Queue(maxsize=1)
         self._doubt = asyncio.Event()
         # Channels leaves these on disconnecting. The tenant's own stream moves when a role changes.
@@ -81,7 +101,7 @@ class LedgerSocket(AsyncJsonWebsocketConsumer):
         member = member_of(user)
         if member is None:
             return None
-        self._tenant = str(member.tenant_id)
+        self._tenant, self._member = str(member.tenant_id), member.actor
         return self.group_for(member)
 
     async def _is_still_a_member(self) -> bool:

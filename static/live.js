@@ -4,6 +4,7 @@
 const LONGEST_WAIT_MS = 10_000;
 const GRACE_MS = 1500;
 const RETRY_MS = 3000;
+const TOO_MANY_SOCKETS = 1013;
 
 const troubles = new Set();
 const lastAnswers = new WeakMap();
@@ -36,7 +37,8 @@ function follow(element, failures = 0) {
     announce(announces); // for whatever happened while nobody listened
   };
   socket.onmessage = () => announce(announces);
-  socket.onclose = () => {
+  socket.onclose = ({ code }) => {
+    if (code === TOO_MANY_SOCKETS) failures = 6; // it did open, so it would otherwise come back at once
     delete element.dataset.connected;
     report(element, true);
     // A refused socket does not say why. HTTP does, and leads to the sign-in page if that is the reason.

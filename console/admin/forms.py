@@ -9,8 +9,9 @@ from django.contrib.auth.validators import UnicodeUsernameValidator
 from django.http import HttpRequest, QueryDict
 from django.views.decorators.http import require_http_methods
 
-from accounts.actions import MOST_TOKEN_DAYS, USUAL_TOKEN_DAYS
+from accounts.actions import USUAL_TOKEN_DAYS
 from accounts.models import Scope
+from stateward import _limits as limits
 
 form_page = require_http_methods(["GET", "HEAD", "POST"])
 
@@ -59,7 +60,7 @@ class TokenForm(forms.Form):
         required=False,
         initial=USUAL_TOKEN_DAYS,
         min_value=1,
-        max_value=MOST_TOKEN_DAYS,
+        max_value=limits.TOKEN_DAYS,
         help_text="Empty means that it lasts until it is revoked.",
     )
 

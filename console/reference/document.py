@@ -29,8 +29,8 @@ REFUSALS = {
     412: "The session has moved on from the version in `If-Match`.",
     413: "The request is too large.",
     422: "The input is bad, and `detail` says where.",
-    428: "The route needs `If-Match`.",
     429: "Too many calls. Try again after `Retry-After` seconds.",
+    431: "The address and headers are too large.",
     503: "The server cannot reach its database. Try again under the same `Idempotency-Key`.",
 }
 _ARGUMENTS: dict[str, JsonObject] = {
@@ -111,7 +111,7 @@ def openapi_document() -> JsonObject:
 
 
 def _operation(route: Route, operation: Operation, references: References) -> JsonObject:
-    refusals = [status for status in REFUSALS if status not in (412, 428) or operation.versioned]
+    refusals = [status for status in REFUSALS if status != 412 or operation.versioned]
     described = {
         "operationId": re.sub(r"\W+", "_", operation.summary.lower().replace("'", "")).strip("_"),
         "summary": operation.summary,

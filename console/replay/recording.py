@@ -11,7 +11,6 @@ from stateward import _limits as limits
 from stateward._codec import JsonObject, as_text, check_size, label, loads, text_within
 from stateward._errors import BadValue
 
-MOST_RUNS = 10_000
 _NOTHING_RECORDED = "(nothing recorded)"
 
 _Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else as_text(value))]
@@ -80,8 +79,8 @@ Record = TypeVar("Record", bound=_Record)
 
 def read_recording(path: Path) -> Recording:
     runs = list(_read(path, _Run))
-    if not 0 < len(runs) <= MOST_RUNS:
-        raise BadValue(f"{path} holds {len(runs):,} runs. A replay takes from 1 to {MOST_RUNS:,}.")
+    if not 0 < len(runs) <= limits.RECORDED_RUNS:
+        raise BadValue(f"{path} holds {len(runs):,} runs. A replay takes from 1 to {limits.RECORDED_RUNS:,}.")
     tools = [tool for _, tool in _read(_beside(path, "tools.json"), RecordedTool)]
     scripts: dict[str, Script] = {}
     for place, run in runs:

@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 
 from django.conf import settings
 
+from stateward import _limits as limits
 from stateward._errors import BadValue
 
-URL_CHARACTERS = 2_000
 _MOST_ADDRESSES = 4
 _GLOBAL_IPV6, _NAT64 = ip_network("2000::/3"), ip_network("64:ff9b::/96")
 # Older Pythons take the first for public. The second is public by its number, yet is Azure's own host.
@@ -23,8 +23,10 @@ def host_of(url: str) -> str:
     with suppress(ValueError):
         parts = urlsplit(url)
         plain = url.isascii() and url.isprintable() and " " not in url and "@" not in parts.netloc
-        if len(url) > URL_CHARACTERS or len(parts.netloc) > 260:
-            raise BadValue(f"An address may have {URL_CHARACTERS:,} characters at most, and its host 260.")
+        if len(url) > limits.WEBHOOK_URL_CHARACTERS or len(parts.netloc) > 260:
+            raise BadValue(
+                f"An address may have {limits.WEBHOOK_URL_CHARACTERS:,} characters at most, and its host 260."
+            )
         if plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
             return parts.netloc.lower()
     raise BadValue("Give an address such as https://example.com/hooks, with no space, accent or user name.")

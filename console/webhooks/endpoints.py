@@ -15,13 +15,13 @@ from console.webhooks.addresses import checked_addresses, host_of
 from console.webhooks.models import Delivery, Endpoint, Lane
 from ledger.append import lock_stream
 from ledger.vault import SessionVault
+from stateward import _limits as limits
 from stateward._errors import require
 from stateward._record.events import Event
 
 ADDED, ROTATED, REMOVED = "webhook.added", "webhook.rotated", "webhook.removed"
 PAUSED, RESUMED = "webhook.paused", "webhook.resumed"
 
-MOST_ENDPOINTS = 10
 BOTH_SECRETS_FOR = timedelta(hours=24)
 
 
@@ -55,8 +55,8 @@ def add_endpoint(
         held = Endpoint.objects.filter(tenant__id=str(tenant))
         kept = {"url": _vault(tenant).keep(url), "secret": _vault(tenant).keep(secret)}
         require(not held.filter(url=kept["url"]).exists(), "taken", "That address has an endpoint already.")
-        reason = f"There may be {MOST_ENDPOINTS} endpoints at most. Remove one first."
-        require(held.count() < MOST_ENDPOINTS, "too_many_endpoints", reason)
+        reason = f"There may be {limits.WEBHOOK_ENDPOINTS} endpoints at most. Remove one first."
+        require(held.count() < limits.WEBHOOK_ENDPOINTS, "too_many_endpoints", reason)
         record(tenant, ADDED, {"endpoint": endpoint_id, "host": host, "events": list(events), **kept}, by)
     return held.get(id=endpoint_id), secret
 

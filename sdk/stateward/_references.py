@@ -16,7 +16,6 @@ from stateward._errors import BadValue
 REFERENCE = "$secret"
 MASK = "[secret]"
 SCHEMA: JsonObject = {"format": "secret", "required": [REFERENCE], "type": "object"}
-LONGEST_SECRET = 16_384
 _EXCERPT_BYTES = 500
 _HANDLE_CHARACTERS = 12
 
@@ -90,8 +89,10 @@ def conceal(value: Json, vault: Vault | None, where: str, hide: Sequence[str] = 
         if isinstance(item, Artifact):
             return _store_artifact(item, vault, where, hide)
         secret = item.get_secret_value()
-        if len(secret) > LONGEST_SECRET or printable(secret) != secret:
-            raise BadValue(f"A secret in {where} is not text of {LONGEST_SECRET:,} characters or fewer.")
+        if len(secret) > limits.SECRET_CHARACTERS or printable(secret) != secret:
+            raise BadValue(
+                f"A secret in {where} is not text of {limits.SECRET_CHARACTERS:,} characters or fewer."
+            )
         return {REFERENCE: vault.keep(secret)}
 
     return _replaced(value, swap)

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from stateward import _limits as limits
 from stateward._codec import Json, JsonObject, check_size, plain, shorten
 from stateward._errors import BadValue, WorkflowError
 from stateward._references import SCHEMA as SECRET_SCHEMA
@@ -18,7 +19,6 @@ _ONE_SCHEMA = {"items", "additionalProperties", "not", "contains", "propertyName
 _SCHEMA_LISTS = {"anyOf", "oneOf", "allOf", "prefixItems"}
 _SCHEMA_MAPS = {"properties", "patternProperties", "dependentSchemas"}
 _DROPPED = {"title", "$defs", "definitions", "$schema", "$id", "discriminator"}
-_MOST_SCHEMA_PARTS = 10_000
 
 
 class _MarkDecimals(GenerateJsonSchema):
@@ -46,8 +46,8 @@ def normalise(schema: JsonObject, where: str) -> JsonObject:
 
     def visit(part: Any, trail: tuple[str, ...]) -> Any:
         nonlocal parts
-        if (parts := parts + 1) > _MOST_SCHEMA_PARTS:
-            raise WorkflowError(f"The schema of {where} has more than {_MOST_SCHEMA_PARTS:,} parts.")
+        if (parts := parts + 1) > limits.SCHEMA_PARTS:
+            raise WorkflowError(f"The schema of {where} has more than {limits.SCHEMA_PARTS:,} parts.")
         if not isinstance(part, dict):
             return part
         if "$ref" in part:

@@ -26,7 +26,7 @@ from stateward._engine.state import SessionState
 from stateward._errors import BadValue, RuleViolation
 from stateward._manifest import MESSAGE_SLOT
 
-POSTS = RatePerMinute(30, "messages and answers")
+POSTS = RatePerMinute(limits.CHAT_POSTS_A_MINUTE, "messages and answers")
 _UNREAD_RETRY_SECONDS = 30
 
 _NOT_OPEN = ("not_open", "This no longer waits for your answer.")

@@ -20,11 +20,11 @@ from accounts.rates import RatePerMinute, TooFast
 from ledger.live import EVERYONE, ensure_bridge, stream_group
 from sessions.chat.access import REFUSALS, calling_customer, only
 from sessions.chat.feed import Feed
+from stateward import _limits as limits
 from stateward._errors import BadValue
 
 KEEP_ALIVE_SECONDS = 15
-MOST_OPEN = 10
-OPENINGS = RatePerMinute(60, "connections")
+OPENINGS = RatePerMinute(limits.CHAT_OPENINGS_A_MINUTE, "connections")
 
 _open: Counter[str] = Counter()
 _stopping = Event()
@@ -56,8 +56,10 @@ async def end_streams() -> None:
 def _admit(request: HttpRequest) -> tuple[Customer, Feed]:
     customer = calling_customer(request)
     OPENINGS.count(customer.session)
-    if _open[customer.session] >= MOST_OPEN:
-        raise TooFast(f"A conversation may be open in {MOST_OPEN} places at most.", KEEP_ALIVE_SECONDS)
+    if _open[customer.session] >= limits.CHAT_STREAMS:
+        raise TooFast(
+            f"A conversation may be open in {limits.CHAT_STREAMS} places at most.", KEEP_ALIVE_SECONDS
+        )
     return customer, Feed(customer.session, request.headers.get("Last-Event-ID", ""))
 
 

@@ -42,7 +42,9 @@ STATE = {
     "l": [{"a": 1}, {"a": Decimal("-1e-100")}],
     "now": datetime(2030, 1, 1, tzinfo=UTC),
 }
-SLOTS = dict.fromkeys(STATE, {}) | {"o": {"type": "object", "properties": dict.fromkeys(STATE["o"], {})}}
+SLOTS = {name: {} for name in STATE} | {
+    "o": {"type": "object", "properties": {name: {} for name in STATE["o"]}}
+}
 
 
 def conditions(data):

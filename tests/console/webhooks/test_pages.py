@@ -2,10 +2,11 @@ import pytest
 from standardwebhooks import WebhookVerificationError
 
 from console.webhooks import lanes
-from console.webhooks.endpoints import MOST_ENDPOINTS, secrets_of
+from console.webhooks.endpoints import secrets_of
 from console.webhooks.models import Endpoint
 from ledger.reading import read_events
 from ledger.rebuilding import rebuild_stream
+from stateward import _limits as limits
 from tests.browser.pages import words
 from tests.console.test_admin import done_by, shown_once
 from tests.console.webhooks.receivers import deliver
@@ -76,7 +77,7 @@ def test_another_endpoints_delivery_is_not_sent_again(cast, hook, new_receiver):
 
 def test_there_are_only_so_many_endpoints(cast, new_receiver):
     url = new_receiver().url
-    for number in range(MOST_ENDPOINTS + 1):
+    for number in range(limits.WEBHOOK_ENDPOINTS + 1):
         page = cast.admin.client.post(LIST, {"url": f"{url}{number}", "events": ["gate.opened"]})
     assert "10 endpoints at most" in page.text
-    assert Endpoint.objects.filter(tenant=cast.tenant).count() == MOST_ENDPOINTS
+    assert Endpoint.objects.filter(tenant=cast.tenant).count() == limits.WEBHOOK_ENDPOINTS

@@ -102,7 +102,7 @@ def test_it_ends_when_the_server_stops(chat, monkeypatch):
 
 
 def test_only_so_many_are_open_at_once(chat, monkeypatch):
-    monkeypatch.setattr("sessions.chat.stream.MOST_OPEN", 1)
+    monkeypatch.setattr("stateward._limits.CHAT_STREAMS", 1)
 
     async def scenario():
         async with chat.stream() as first:

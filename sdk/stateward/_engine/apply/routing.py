@@ -2,6 +2,7 @@
 
 from itertools import takewhile
 
+from stateward import _limits as limits
 from stateward._codec import JsonObject, same
 from stateward._engine.apply.agents import acting_agent
 from stateward._engine.apply.moves import end_call, enter, next_call, working_branch
@@ -12,7 +13,6 @@ from stateward._errors import RuleViolation, require
 from stateward._manifest import FINISH, HANDOFF_PREFIX, MESSAGE_SLOT, PERSON, Ending
 from stateward._record.events import Header
 
-MOST_REDIRECTS = 3
 _REMEMBERED_HANDOFFS = 20
 
 
@@ -60,7 +60,7 @@ def redirected(state: SessionState, header: Header, body: JsonObject) -> None:
     unmet = unmet_requirement(state, branch, header.at)
     require(unmet == (body["because"], body["to"]), "no_edge", "No unmet requirement leads there.")
     require(may_redirect(branch), "stale", "A call has begun here.")
-    require(branch.redirects < MOST_REDIRECTS, "budget", "The redirects loop.")
+    require(branch.redirects < limits.REDIRECTS, "budget", "The redirects loop.")
     since_it_spoke = takewhile(lambda turn: turn.role != "agent" or turn.calls, reversed(branch.scratch))
     asked = tuple(turn for turn in since_it_spoke if turn.role == "customer")[::-1]
     intent = PutAside(branch.node, body["to"], branch.payload, branch.sender, branch.redirects + 1, asked)

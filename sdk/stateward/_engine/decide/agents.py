@@ -3,7 +3,7 @@
 from stateward import _limits as limits
 from stateward._codec import JsonObject, text_within
 from stateward._engine.apply.agents import check_may_propose, overspend
-from stateward._engine.apply.routing import MOST_REDIRECTS, may_redirect
+from stateward._engine.apply.routing import may_redirect
 from stateward._engine.commands import AskModel, RecordReply
 from stateward._engine.decide.draft import Draft
 from stateward._engine.decide.vetting import refuse_call, vet_calls
@@ -108,7 +108,7 @@ def advance_agent(draft: Draft, branch: Branch, agent: AgentSpec) -> None:
 
 
 def _redirect(draft: Draft, branch: Branch, because: str, target: str) -> None:
-    if branch.redirects >= MOST_REDIRECTS:
+    if branch.redirects >= limits.REDIRECTS:
         reason = f"{branch.node} needs {because}, and {branch.redirects} visits to {target} did not bring that about."
         draft.escalate(branch, "redirect_loop", reason)
         return
