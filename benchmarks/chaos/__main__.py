@@ -33,6 +33,8 @@ def run(options: argparse.Namespace, folder: Path) -> Json:
             for order in waiting[opened : (opened := len(waiting) * done // len(planned))]:
                 trial.open_case(order, faults.let_calls_land)
             faults.inflict(fault)
+            if done == len(planned) // 2:
+                trial.keep_checkpoint()
             print(f"fault {done} of {len(planned)}, {opened} sessions: {fault.kind}", file=sys.stderr)
         else:
             _comes_to_pass(lambda: faults.healed and not trial.open_cases, trial, faults)

@@ -35,6 +35,7 @@ _ROUND = (
 )
 _LAST = ("kill redis", "crash postgres")
 _AIM_SECONDS = 15
+_SUCCESSOR_SECONDS = 30
 _LANDING_SECONDS = 5
 _TICK_SECONDS = 0.1
 
@@ -114,6 +115,8 @@ class Faults:
 
     def inflict(self, fault: Fault) -> None:
         if fault.moment and self._struck_at_its_moment(fault):
+            while self._zombies:  # the next fault could take its successor away
+                self.wait(_TICK_SECONDS)
             return
         self.wait(fault.delay)
         part = self._victim(fault, None)
@@ -183,7 +186,7 @@ class Faults:
         match fault.kind:
             case "freeze worker":
                 self._frozen.add(part)
-                if request:
+                if request and request.service != "post":  # which no successor repeats
                     self._zombies[part] = _Zombie(request)
                 part.freeze()
                 self._then(part, LEASE_SECONDS, lambda part: self._thaw(part, 1 + fault.lasts))
@@ -214,7 +217,7 @@ class Faults:
 
     def _thaw(self, worker: Part, seconds: float) -> None:
         if zombie := self._zombies.get(worker):
-            zombie.succeeded.wait(seconds + LEASE_SECONDS)
+            zombie.succeeded.wait(_SUCCESSOR_SECONDS)
             del self._zombies[worker]
         else:
             time.sleep(seconds)

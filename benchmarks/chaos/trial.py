@@ -17,6 +17,7 @@ from benchmarks.chaos.stack import Stack
 from benchmarks.chaos.world import World
 
 _REVIEWERS = ("first-reviewer", "second-reviewer")
+_CHECKPOINT = "checkpoint"
 _VERIFY = "import sys; from stateward._cli import main; sys.exit(main())"
 
 
@@ -47,6 +48,12 @@ class Trial:
         self.cases.append(Thread(target=self._see_through, args=[case, order], daemon=True))
         self.cases[-1].start()
 
+    def keep_checkpoint(self) -> None:
+        """The final export must prove that it only added to this one."""
+        (self.stack.folder / _CHECKPOINT).write_bytes(
+            self.backend.ask("GET", "/api/v1/log/checkpoint").content
+        )
+
     def call_off(self) -> None:
         """Ends the cases that are still open, so that the journal stands still."""
         self.over.set()
@@ -59,8 +66,11 @@ class Trial:
         done = self.stack.run("export", "--output", export)
         if not done.returncode:
             command = [sys.executable, "-P", "-c", _VERIFY, "verify", "--strict", str(export)]
+            if (checkpoint := self.stack.folder / _CHECKPOINT).exists():
+                command += ["--since", str(checkpoint)]
             done = subprocess.run(command, env=self.stack.env, capture_output=True, text=True, check=False)
-        print((done.stdout + done.stderr).strip(), file=sys.stderr)
+        if done.returncode:
+            print((done.stdout + done.stderr).strip(), file=sys.stderr)
         return not done.returncode
 
     def _see_through(self, case: Case, order: Order) -> None:
@@ -88,7 +98,7 @@ def set_up(folder: Path, env: Mapping[str, str]) -> Iterator[Trial]:
             return made
 
         backend = client()
-        token = stack.output("token", "--scopes", "read,write,settle,vouch")
+        token = stack.output("token", "--scopes", "read,write,settle,vouch,audit")
         backend.http.headers["Authorization"] = f"Bearer {token}"
         reviewers = [
             Reviewer(client(), name, stack.output("member", name, "--roles", "supervisor").split()[-1])
