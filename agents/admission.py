@@ -3,18 +3,19 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import DatabaseError
 from django.utils import timezone
 
-from agents import breakers
+from agents import breakers, fairness, quarantine
 from agents.models import Breaker
 from ledger.vault import keyed_digest
 from sessions.leases import Lease
 from sessions.permits import Full, return_permits, take_permits
+from stateward._engine.state import SessionState
 from stateward._loop.admission import Admission, Postponed
 
 logger = logging.getLogger(__name__)
@@ -39,8 +40,17 @@ class Gatekeeper:
         self._troubled = self._probing = False
 
     @contextmanager
-    def admitted(self, admission: Admission) -> Iterator[None]:
-        breaker = self._look(admission.dependency)
+    def admitted(self, admission: Admission, state: SessionState | None = None) -> Iterator[None]:
+        name = admission.dependency
+        breaker = self._look(name)
+        if state and quarantine.is_suspect(state, self._lease, breaker):
+            raise quarantine.Suspect(name, probe=bool(breaker and breaker.opened_at))
+        turn = fairness.turn_at_tool(name, self._lease) if name.startswith("tool:") else nullcontext()
+        with turn, self._permitted(admission, breaker):
+            yield
+
+    @contextmanager
+    def _permitted(self, admission: Admission, breaker: Breaker | None) -> Iterator[None]:
         probe = f"probe:{breaker.pk}" if breaker and breaker.opened_at else None
         permits = {self._stored_name(name): room for name, room in admission.permits.items()}
         if probe:

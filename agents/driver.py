@@ -3,13 +3,15 @@
 import time
 from collections import OrderedDict
 from contextlib import suppress
+from dataclasses import replace
 from threading import Lock
 
 from django.conf import settings
 from django.utils import timezone
 
-from agents import breakers, fairness
+from agents import breakers, fairness, quarantine, queues
 from agents.admission import BreakerOpen
+from agents.crew import crew
 from agents.heartbeat import heartbeat
 from agents.providers import connect
 from agents.store import LeasedStore
@@ -36,7 +38,7 @@ def run_branch(session: str, branch: str, manifest: str) -> None:
     turn_ends = time.monotonic() + SLICE_SECONDS
     tenant = _take_and_run(session, branch, manifest)
     while tenant and (work := fairness.next_in_queue(tenant)):
-        if time.monotonic() >= turn_ends:
+        if crew.draining or time.monotonic() >= turn_ends:
             # To the back of the broker's line, or two floods would keep every thread between them.
             wake(RUN_TASK, *work)
             return
@@ -48,19 +50,26 @@ def _take_and_run(session: str, branch: str, manifest: str) -> str | None:
     if (workflow := find_workflow(manifest)) is None:
         leave_for_another_worker(session, branch)
         return None
-    if (lease := take_lease(session, branch)) is None:
+    if not queues.is_served(manifest) or (lease := take_lease(session, branch)) is None:
         return None
     with fairness.seat(lease) as seated:
         if seated:
             # After any other error the lease is left to run out, which counts as a failed attempt.
             with heartbeat.holding(lease), suppress(LeaseLost):
-                _run_slice(workflow, lease)
+                _run_slice(workflow, lease, SLICE_SECONDS)
         else:
             release_lease(lease, unused=True)
     return lease.tenant
 
 
-def _run_slice(workflow: Workflow, lease: Lease) -> None:
+def run_one_step(manifest: str, lease: Lease) -> None:
+    """In a quarantined process, under its parent's lease."""
+    if workflow := find_workflow(manifest):
+        with heartbeat.holding(lease), suppress(LeaseLost):
+            _run_slice(workflow, replace(lease, attempts=1), 0)
+
+
+def _run_slice(workflow: Workflow, lease: Lease, seconds: float) -> None:
     known = _recent.get(lease.session)
     store = LeasedStore(lease, catch_up(known) if known else load_state(lease.session))
     if store.state.manifest.digest != workflow.digest:  # it was migrated after this wake-up was sent
@@ -70,10 +79,14 @@ def _run_slice(workflow: Workflow, lease: Lease) -> None:
     runner = Runner(workflow, store, timezone.now, model, connect=connect)
     if lease.attempts > 1:
         runner.recover(lease.branch)
-    slice_ends = time.monotonic() + SLICE_SECONDS
+    slice_ends = time.monotonic() + seconds
     try:
-        while runner.step(lease.branch) and time.monotonic() < slice_ends:
+        while runner.step(lease.branch) and time.monotonic() < slice_ends and not crew.draining:
             pass
+    except quarantine.Suspect as suspect:
+        with suppress(Postponed):
+            quarantine.run_apart(lease, workflow.digest, workflow._manifest.budget.step_seconds, suspect)
+            return
     except BreakerOpen as breaker:
         breakers.wait_for(lease, breaker.dependency, breaker.until)
     except Postponed:

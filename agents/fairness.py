@@ -1,19 +1,22 @@
-"""No tenant may use all of a worker's threads, so one tenant's flood leaves room for the others."""
+"""No tenant may use all of a worker's threads, and no tool all of its tenant's, so a flood leaves room."""
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 from threading import Lock
 
 from django.conf import settings
 from django.utils import timezone
 
+from ledger.waking import wake
 from sessions.leases import Lease
-from sessions.waiting import join_queue, leave_queue
+from sessions.waiting import join_queue, leave_queue, wake_next
+from sessions.work import RUN_TASK
+from stateward._loop.admission import Postponed
 
 _lock = Lock()
-_seated: Counter[str] = Counter()
+_seated: dict[str, set[Lease]] = {}
 _turned_away: Counter[str] = Counter()
 
 
@@ -22,30 +25,66 @@ def _queue(tenant: str) -> str:
 
 
 @contextmanager
-def seat(lease: Lease) -> Iterator[bool]:
-    """False if the tenant's share is in use, in which case the work has joined its queue."""
+def _seat_in(queue: str, room: int, lease: Lease) -> Iterator[bool]:
     with _lock:
-        seated = _seated[lease.tenant] < settings.STATEWARD_TENANT_THREADS
-        _seated[lease.tenant] += seated
+        if seated := len(_seated.get(queue, ())) < room:
+            _seated.setdefault(queue, set()).add(lease)
     try:
         if not seated:
-            patience = timedelta(seconds=settings.STATEWARD_LEASE_SECONDS)
-            join_queue(lease, _queue(lease.tenant), timezone.now() + patience)
+            join_queue(lease, queue, timezone.now() + timedelta(seconds=settings.STATEWARD_LEASE_SECONDS))
             with _lock:
-                _turned_away[lease.tenant] += 1
+                _turned_away[queue] += 1
         yield seated
     finally:
         with _lock:
-            _seated[lease.tenant] -= seated
+            _seated[queue].discard(lease)
+
+
+def seat(lease: Lease) -> AbstractContextManager[bool]:
+    """False if the tenant's share is in use, in which case the work has joined its queue."""
+    return _seat_in(_queue(lease.tenant), settings.STATEWARD_TENANT_THREADS, lease)
+
+
+@contextmanager
+def turn_at(name: str, room: int, lease: Lease) -> Iterator[None]:
+    """Raises Postponed, having joined the queue, if `room` threads of this worker are at `name` already."""
+    queue = f"turn:{name}"
+    try:
+        with _seat_in(queue, room, lease) as seated:
+            if not seated:
+                raise Postponed
+            yield
+    finally:
+        if work := _next_in(queue, room):
+            wake(RUN_TASK, *work)
+
+
+def turn_at_tool(dependency: str, lease: Lease) -> AbstractContextManager[None]:
+    share = settings.STATEWARD_TENANT_THREADS
+    return turn_at(f"{lease.tenant}:{dependency}", share - share // 4, lease)
+
+
+def unseat(lease: Lease) -> None:
+    """For a call that hangs, and so will not give up its seats by itself."""
+    with _lock:
+        freed = [queue for queue, leases in _seated.items() if lease in leases]
+        for queue in freed:
+            _seated[queue].remove(lease)
+    for queue in freed:
+        wake_next(queue)
 
 
 def next_in_queue(tenant: str) -> tuple[str, str, str] | None:
     """For a thread that has given up its seat, or was refused one that may have come free since."""
-    known = _turned_away[tenant]
-    if not known or _seated[tenant] >= settings.STATEWARD_TENANT_THREADS:
+    return _next_in(_queue(tenant), settings.STATEWARD_TENANT_THREADS)
+
+
+def _next_in(queue: str, room: int) -> tuple[str, str, str] | None:
+    known = _turned_away[queue]
+    if not known or len(_seated[queue]) >= room:
         return None
-    if waiting := leave_queue(_queue(tenant)):
+    if waiting := leave_queue(queue):
         return waiting
     with _lock:
-        _turned_away[tenant] = max(_turned_away[tenant] - known, 0)
+        _turned_away[queue] = max(_turned_away[queue] - known, 0)
     return None

@@ -1,25 +1,35 @@
 """The agent loop's Store, on PostgreSQL and under a lease."""
 
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
+from threading import current_thread
 
-from django.db import connection, transaction
+from django.db import Error, connection, transaction
 
+from agents import fairness
 from agents.admission import Gatekeeper
+from agents.crew import crew
 from agents.heartbeat import heartbeat
 from ledger.append import Conflict, lock_stream
+from ledger.outages import is_outage
+from ledger.reading import read_event
 from ledger.vault import SessionVault
 from sessions.commits import commit, execute
 from sessions.governor import context_now, governor_of
 from sessions.leases import Lease
 from sessions.states import catch_up
 from stateward import RuleViolation
-from stateward._engine.commands import Command, RecordFailure, RecordLateResult
+from stateward._engine.commands import Command, RecordFailure, RecordLateResult, RecordReply, RecordResult
 from stateward._engine.decide import decide
 from stateward._engine.state import SessionState
 from stateward._loop.admission import Admission
 from stateward._loop.store import LeaseLost
+from stateward._record.events import Event
+
+OUTAGE_PATIENCE_SECONDS = 3600
+_RETRY_SECONDS = 0.25
 
 
 class LeasedStore:
@@ -28,18 +38,40 @@ class LeasedStore:
         self.vault = SessionVault(lease.session, lease.tenant)
         self._lease = lease
         self._gatekeeper = Gatekeeper(lease)
+        self._sent: Event | None = None
 
     def submit(self, command: Command) -> None:
         if isinstance(command, RecordFailure) and self._gatekeeper.excused:
             command = replace(command, excused=True)
+        self._sent = None
+        deadline = time.monotonic() + OUTAGE_PATIENCE_SECONDS
+        attempt = self._submit
+        while True:
+            try:
+                return attempt(command)
+            except Error as error:
+                # Any other command can be made again later. An answer from outside exists only here.
+                precious = isinstance(command, RecordResult | RecordReply | RecordFailure)
+                if not (precious and is_outage(error) and time.monotonic() < deadline):
+                    raise
+            connection.close()
+            time.sleep(_RETRY_SECONDS)
+            attempt = self._submit_under_lock
+
+    def _submit(self, command: Command) -> None:
         # Nearly always nobody else has written, and the state in memory is the latest.
         with suppress(Conflict, RuleViolation):
             self.state = self._commit(command)
             return
+        self._submit_under_lock(command)
+
+    def _submit_under_lock(self, command: Command) -> None:
         try:
             with transaction.atomic():
                 lock_stream(self._lease.session)
                 self.state = catch_up(self.state)
+                if self._was_committed():
+                    return
                 if not self._lease.is_held():
                     raise LeaseLost
                 after = self._commit(command)
@@ -47,8 +79,16 @@ class LeasedStore:
             raise LeaseLost from None
         self.state = after
 
+    def _was_committed(self) -> bool:
+        """A connection can break after the commit and before its answer."""
+        if self._sent is None:
+            return False
+        found = read_event(self._lease.session, self._sent.header.seq)
+        return found is not None and found.hash == self._sent.hash
+
     def _commit(self, command: Command) -> SessionState:
         change = decide(self.state, command, context_now(governor_of(self._lease.tenant)))
+        self._sent = change.events[-1] if change.events else None
         commit(change, self._lease)
         return change.after
 
@@ -56,15 +96,26 @@ class LeasedStore:
         self.state = execute(self._lease.tenant, self._lease.session, command)
 
     def admitted(self, admission: Admission) -> AbstractContextManager[object]:
-        return self._gatekeeper.admitted(admission)
+        return self._gatekeeper.admitted(admission, self.state)
 
     @contextmanager
     def calling_out(self) -> Iterator[None]:
         connection.close()  # back to the pool: there are more threads than connections
+        thread, overran = current_thread(), False
+
+        def give_up() -> None:
+            nonlocal overran
+            overran = True
+            crew.write_off(thread)
+            self._gatekeeper.report(TimeoutError())
+            fairness.unseat(self._lease)
+
         try:
-            with heartbeat.at_most(self._lease, self.state.manifest.budget.step_seconds):
+            with heartbeat.at_most(self._lease, self.state.manifest.budget.step_seconds, give_up):
                 yield
         except Exception as error:
-            self._gatekeeper.report(error)
+            if not overran:
+                self._gatekeeper.report(error)
             raise
-        self._gatekeeper.report(None)
+        if not overran:
+            self._gatekeeper.report(None)

@@ -9,25 +9,23 @@ from django.conf import settings
 from django.db import connection
 
 from agents.heartbeat import heartbeat
-from ledger import outbox
+from agents.sweeper import SWEEP_SECONDS, sweeper
 from ledger.chores import chores
-from sessions import work
 
 logger = logging.getLogger(__name__)
 
-SWEEP_SECONDS = 0.25
 _SECONDS_AFTER_A_FAILURE = 1
-
-
-def sweep() -> None:
-    work.wake_overdue()
-    outbox.wake_overdue()
 
 
 @contextmanager
 def upkeep() -> Iterator[None]:
     stop = Event()
-    jobs = ((sweep, SWEEP_SECONDS), (heartbeat.beat, settings.STATEWARD_LEASE_SECONDS / 4), *chores)
+    jobs = (
+        (sweeper.sweep, SWEEP_SECONDS),
+        (heartbeat.beat, settings.STATEWARD_LEASE_SECONDS / 4),
+        (heartbeat.report_overruns, SWEEP_SECONDS),
+        *chores,
+    )
     threads = [Thread(target=_repeat, args=(job, seconds, stop), daemon=True) for job, seconds in jobs]
     for thread in threads:
         thread.start()
@@ -39,7 +37,7 @@ def upkeep() -> Iterator[None]:
             thread.join(_SECONDS_AFTER_A_FAILURE)
 
 
-def _repeat(job: Callable[[], None], seconds: float, stop: Event) -> None:
+def _repeat(job: Callable[[], object], seconds: float, stop: Event) -> None:
     pause = 0.0
     while not stop.wait(pause):
         try:

@@ -11,6 +11,8 @@ from pgmq import PGMQueue
 from psycopg_pool import ConnectionPool
 
 FULL_PREFETCH_PAUSE_SECONDS = 0.002
+# Celery looks between two waits whether it should stop.
+LONGEST_WAIT_SECONDS = 0.4
 
 # kombu silences this notice about its own call, but in a way that fails when two threads connect at once.
 warnings.filterwarnings("ignore", r"list_queues\(\) now returns")
@@ -22,7 +24,7 @@ class _Prompt(virtual.Transport):
         if not all(channel.qos.can_consume() for channel in self.channels or ()):
             time.sleep(FULL_PREFETCH_PAUSE_SECONDS)
             raise TimeoutError
-        super().drain_events(connection, timeout)  # type: ignore[no-untyped-call]
+        super().drain_events(connection, LONGEST_WAIT_SECONDS)
 
 
 class RedisTransport(_Prompt, redis.Transport):
@@ -30,7 +32,15 @@ class RedisTransport(_Prompt, redis.Transport):
     implements = redis.Transport.implements.extend(asynchronous=False)
 
 
+class _PostgresChannel(pgmq.Channel):
+    def _maybe_enable_notify(self, queue: str, queue_name: str | None = None) -> None:
+        # kombu would also make the trigger, which only the database's owner may. See config.prepare.
+        self.connection._register_notify_queue(queue)  # type: ignore[attr-defined]
+
+
 class PostgresTransport(_Prompt, pgmq.Transport):
+    Channel = _PostgresChannel
+
     # pgmq rebuilds a connection string from five of its fields and so drops the rest, such as sslmode.
     # These two hand it the whole string.
 

@@ -3,10 +3,8 @@
 from typing import Any
 
 from celery import Celery
-from celery.signals import task_postrun
 from django.apps import apps
 from django.conf import settings
-from django.db import connections
 from kombu import Queue
 
 from ledger.waking import SENDERS
@@ -19,11 +17,13 @@ def _on_postgres() -> dict[str, Any]:
     return {
         "broker_url": "pgmq://unused.invalid",  # The transport connects to settings.DATABASE_URL.
         "broker_transport": "config.broker:PostgresTransport",
+        # Declaring is for the database's owner, and prepare_database() does it.
+        "task_queues": [Queue(QUEUE, no_declare=True)],
+        "task_default_queue": QUEUE,
         "broker_transport_options": {
             "init_extension": False,
             "use_notify": True,
             "wait_time_seconds": 0,
-            "notify_throttle_interval_ms": 0,
             "polling_interval": 0.2,
             # How soon a message comes back that a dead worker had fetched but not begun.
             "visibility_timeout": 5,
@@ -39,6 +39,7 @@ def _on_redis(url: str) -> dict[str, Any]:
     return {
         "broker_url": url,
         "broker_transport": "config.broker:RedisTransport",
+        "task_routes": ["agents.queues.route"],
         "broker_transport_options": {
             "global_keyprefix": "stateward:",
             # The sweeper finds what a dead worker had fetched sooner than Redis would hand it out again.
@@ -60,21 +61,11 @@ app.conf.update(
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
     worker_enable_prefetch_count_reduction=False,
-    # On pgmq, declaring recreates a trigger and so locks the queue. prepare_database() does it, once.
-    task_queues=[Queue(QUEUE, no_declare=True)],
-    task_default_queue=QUEUE,
     task_serializer="json",
     accept_content=["json"],
     task_ignore_result=True,
-    worker_pool="threads",
     worker_prefetch_multiplier=4,
     worker_enable_remote_control=False,
     worker_send_task_events=False,
 )
 app.autodiscover_tasks(lambda: [config.name for config in apps.get_app_configs()])
-
-
-@task_postrun.connect
-def return_connections(**_: object) -> None:
-    """There are more threads than pooled connections, so an idle thread may not keep one."""
-    connections.close_all()

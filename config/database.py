@@ -10,6 +10,15 @@ from psycopg.conninfo import conninfo_to_dict
 
 from config.errors import SetupError
 
+# A machine that vanishes closes no connection, and the system's own patience is a matter of hours.
+NETWORK_PATIENCE = {
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 15_000,
+}
+
 
 def database_settings(url: str) -> dict[str, Any]:
     """Django's settings for a URL or a libpq key=value string. With an empty one, connecting is an error."""
@@ -23,15 +32,17 @@ def database_settings(url: str) -> dict[str, Any]:
             "Write it as postgresql://user:password@host/database, or unset it to use the embedded one."
         )
     return {
-        "ENGINE": "django.db.backends.postgresql",
+        "ENGINE": "config.postgres.backend",
         "NAME": options.pop("dbname", ""),
         "USER": options.pop("user", ""),
         "PASSWORD": options.pop("password", ""),
         "HOST": options.pop("host", ""),
         "PORT": options.pop("port", ""),
         "OPTIONS": {
+            **NETWORK_PATIENCE,
             **options,
-            "pool": {"min_size": 1, "max_size": 10},
+            # By default the pool would back off for minutes, and so outlast the outage.
+            "pool": {"min_size": 1, "max_size": 10, "timeout": 2, "reconnect_timeout": 1},
             # Django turns prepared statements off, and the ledger's append is one.
             "prepare_threshold": 5,
         },

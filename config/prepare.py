@@ -12,6 +12,15 @@ from config.celery import QUEUE
 from config.errors import SetupError
 
 PREPARE_LOCK = int.from_bytes(b"stateward"[:8])
+# pgmq's own trigger falls silent after a crash, since it rests on an unlogged table.
+_ANNOUNCE_MESSAGES = f"""
+CREATE FUNCTION pgmq.announce() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_notify('pgmq.q_{QUEUE}.INSERT', NULL);
+    RETURN NULL;
+END $$;
+CREATE TRIGGER announce AFTER INSERT ON pgmq.q_{QUEUE} EXECUTE FUNCTION pgmq.announce();
+""".encode()
 
 
 def prepare_database() -> None:
@@ -44,6 +53,7 @@ def _install_queue(database: psycopg.Connection) -> None:
             database.execute(get_embedded_install_sql().encode())
         if not _has_table(database, f"pgmq.q_{QUEUE}"):
             database.execute("SELECT pgmq.create(%s)", [QUEUE])
+            database.execute(_ANNOUNCE_MESSAGES)
 
 
 def _has_table(database: psycopg.Connection, name: str) -> bool:

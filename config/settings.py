@@ -22,6 +22,7 @@ STATEWARD_WORKER_THREADS: int = environment.number("STATEWARD_WORKER_THREADS", 3
 STATEWARD_TENANT_THREADS: int = environment.number(
     "STATEWARD_TENANT_THREADS", max(STATEWARD_WORKER_THREADS * 3 // 4, 1), least=1, most=1024
 )
+STATEWARD_DRAIN_SECONDS: float = environment.number("STATEWARD_DRAIN_SECONDS", 25.0, least=0.0, most=86400.0)
 
 # Notices. Mail is off without a host, and so is the webhook of a tenant that is not listed.
 STATEWARD_PUBLIC_URL: str = notices.public_url(f"http://localhost:{STATEWARD_PORT}")
@@ -81,6 +82,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "config.security.content_security_policy",
+    "accounts.api_errors.errors_as_problems",
     "config.static_files.StaticFilesMiddleware",
     "config.slashes.ignore_closing_slash_in_api",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -91,6 +93,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "axes.middleware.AxesMiddleware",
+    "config.unavailable.OutageMiddleware",
 ]
 
 ROOT_URLCONF = "config.urls"

@@ -1,5 +1,7 @@
 from django.urls import include, path
 
+handler500 = "config.unavailable.server_error"
+
 urlpatterns = [
     path("api/v1/", include("config.api_urls")),
     path("admin/", include("console.admin.urls")),

@@ -2,8 +2,9 @@
 
 import logging
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from threading import Event, Lock, Semaphore, Thread
 
@@ -15,18 +16,26 @@ logger = logging.getLogger(__name__)
 SENDERS = 4
 _PROBE_SECONDS = 1
 
+Sender = Callable[[str, tuple[str | int, ...]], None]
+
+_diversion: ContextVar[Sender | None] = ContextVar("diversion", default=None)
 _senders = Semaphore(SENDERS)
 _probing = Lock()
 _down = Event()
 
 
 def wake(task: str, *arguments: str | int) -> None:
-    transaction.on_commit(partial(_send, task, arguments))
+    transaction.on_commit(partial(_diversion.get() or _send, task, arguments))
 
 
-def broker_is_down() -> bool:
-    """As far as this process has noticed."""
-    return _down.is_set()
+@contextmanager
+def diverted(to: Sender) -> Iterator[None]:
+    """This thread's wake-ups go to `to` in place of the broker."""
+    token = _diversion.set(to)
+    try:
+        yield
+    finally:
+        _diversion.reset(token)
 
 
 def _send(task: str, arguments: tuple[str | int, ...]) -> None:

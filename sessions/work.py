@@ -1,6 +1,6 @@
 """Keeps the work rows equal to what the engine says is due, and wakes workers for them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 
 from django.conf import settings
@@ -69,10 +69,12 @@ def leave_for_another_worker(session: str, branch: str) -> None:
     mine.update(woken_at=None, waits_for=VERSION_QUEUE)
 
 
-def wake_overdue() -> None:
-    """Fire timers, and find the work whose message or worker was lost."""
+def wake_overdue(
+    patience: float | None = None, most: int = _SWEEP_BATCH, wanted: Callable[[str], bool] = bool
+) -> None:
+    """Fire timers, and find the work whose worker was lost or whose message is `patience` seconds old."""
     now = timezone.now()
-    given_up_on = now - timedelta(seconds=settings.STATEWARD_LEASE_SECONDS / 2)
+    given_up_on = now - timedelta(seconds=patience or settings.STATEWARD_LEASE_SECONDS / 2)
     overdue = Work.objects.filter(unattended(now), Q(woken_at=None) | Q(woken_at__lt=given_up_on))
     queues = set(overdue.values_list("manifest", "waits_for").distinct())
     runnable = {digest for digest, _ in queues if find_workflow(digest)}
@@ -80,11 +82,11 @@ def wake_overdue() -> None:
         lacking = overdue.filter(manifest__in=unmarked, waits_for="").select_for_update(skip_locked=True)
         with transaction.atomic():
             Work.objects.filter(pk__in=lacking[:_SWEEP_BATCH]).update(waits_for=VERSION_QUEUE)
-    if not runnable:
+    if not (runnable := set(filter(wanted, runnable))):
         return
     with transaction.atomic():
         mine = overdue.filter(manifest__in=runnable).select_for_update(skip_locked=True)
-        rows = list(mine.order_by("due_at")[:_SWEEP_BATCH])
+        rows = list(mine.order_by("due_at")[:most])
         Work.objects.filter(pk__in=[row.pk for row in rows]).update(woken_at=now)
         for row in rows:
             wake(RUN_TASK, str(row.stream_id), row.branch, row.manifest)

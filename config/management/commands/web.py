@@ -1,3 +1,4 @@
+import math
 import socket
 from typing import Any
 
@@ -9,6 +10,7 @@ from config.errors import SetupError
 from config.lifeline import Lifeline
 from sessions.chat.stream import end_streams
 from sessions.versions import check_versions
+from stateward import _limits as limits
 
 
 class Command(BaseCommand):
@@ -23,7 +25,8 @@ class Command(BaseCommand):
             log_config=None,
             access_log=False,
             server_header=False,
-            timeout_graceful_shutdown=2,
+            ws_max_size=limits.SOCKET_MESSAGE_BYTES,
+            timeout_graceful_shutdown=math.ceil(settings.STATEWARD_DRAIN_SECONDS),
         )
         with _listen(settings.STATEWARD_PORT) as listener:
             config.load()

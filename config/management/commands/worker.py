@@ -1,37 +1,88 @@
-import sys
-from typing import Any
+import faulthandler
+import os
+import time
+from argparse import ArgumentParser, ArgumentTypeError
+from threading import Thread
+from typing import Any, NoReturn
 
 from django.conf import settings
-from django.core.management import BaseCommand
+from django.core.management import BaseCommand, CommandError
 
+from agents import quarantine, queues
+from agents.crew import crew
+from agents.driver import run_one_step
+from agents.heartbeat import heartbeat
 from agents.providers.startup import load_model
 from agents.upkeep import upkeep
-from config.celery import app
+from config.consumer import consuming
+from config.errors import SetupError
 from config.lifeline import Lifeline
 from console.processes import worker_presence
+from sessions.leases import Lease
 from sessions.versions import check_versions
+
+MOST_HUNG_THREADS = 256
+FROZEN_SECONDS = 120
+
+
+def _queue_names(text: str) -> set[str]:
+    names = set(text.lower().replace(",", " ").split())
+    if not names or not names <= set(queues.QUEUES):
+        raise ArgumentTypeError(f"choose from {', '.join(queues.QUEUES)}, with commas between")
+    return names
 
 
 class Command(BaseCommand):
     help = "Run a worker, which carries out the sessions' steps."
     requires_system_checks = ()
 
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--queues",
+            type=_queue_names,
+            default=set(queues.QUEUES),
+            help=f"which of {', '.join(queues.QUEUES)} to work on, with commas between (default: all)",
+        )
+
     def handle(self, *args: Any, **options: Any) -> None:
         lifeline = Lifeline()
-        check_versions()
+        if options["queues"] != set(queues.QUEUES) and not settings.REDIS_URL:
+            raise SetupError("--queues needs REDIS_URL. Without Redis there is one queue for all work.")
+        queues.served.intersection_update(options["queues"])
         load_model()
-
-        def on_ready(consumer: object) -> None:
-            lifeline.report_ready()
-
+        if assignment := quarantine.assignment():
+            _work_apart(*assignment)
+        check_versions()
+        crew.start(settings.STATEWARD_WORKER_THREADS)
         with worker_presence(), upkeep():
-            # The worker without Celery's command line, which would take over signals, logging and stdout.
-            worker = app.WorkController(
-                concurrency=settings.STATEWARD_WORKER_THREADS,
-                without_gossip=True,
-                without_mingle=True,
-                without_heartbeat=True,
-                ready_callback=on_ready,
-            )
-            worker.start()
-        sys.exit(worker.exitcode)
+            try:
+                with consuming():
+                    lifeline.report_ready()
+                    _watch()
+            finally:
+                _finish_running_steps()
+
+
+def _watch() -> NoReturn:
+    try:
+        while crew.hung < MOST_HUNG_THREADS:
+            # A call that never lets go of the interpreter stops every thread but this timer's.
+            faulthandler.dump_traceback_later(FROZEN_SECONDS, exit=True)
+            time.sleep(1)
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+    raise CommandError(f"{crew.hung} calls have hung, and only a new process can end them. Start it again.")
+
+
+def _finish_running_steps() -> None:
+    deadline = time.monotonic() + settings.STATEWARD_DRAIN_SECONDS
+    while crew.idle < crew.size and time.monotonic() < deadline:
+        time.sleep(0.02)
+
+
+def _work_apart(parent: int, manifest: str, lease: Lease) -> NoReturn:
+    step = Thread(target=run_one_step, args=[manifest, lease], daemon=True)
+    step.start()
+    while step.is_alive() and os.getppid() == parent and not heartbeat.report_overruns():
+        step.join(0.1)
+    raise SystemExit(quarantine.FINISHED)

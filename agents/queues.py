@@ -1,0 +1,29 @@
+"""The kinds of work that can be given workers of their own."""
+
+from ledger.outbox import DELIVER_TASK
+from sessions.registry import configured_workflows
+from sessions.work import RUN_TASK
+from stateward import Budget
+
+STEPS, SLOW, DELIVERIES = QUEUES = ("steps", "slow", "deliveries")
+
+served: set[str] = set(QUEUES)
+"""By this process."""
+
+
+def queue_of_workflow(manifest: str) -> str:
+    """A workflow is slow if it allows a step more than the default time."""
+    workflow = configured_workflows().get(manifest)
+    slow = workflow and workflow._manifest.budget.step_seconds > Budget.step_time.total_seconds()
+    return SLOW if slow else STEPS
+
+
+def route(task: str, arguments: tuple[object, ...], *_: object, **__: object) -> dict[str, str]:
+    """Celery's router."""
+    if task == RUN_TASK:
+        return {"queue": queue_of_workflow(str(arguments[2]))}
+    return {"queue": DELIVERIES if task == DELIVER_TASK else STEPS}
+
+
+def is_served(manifest: str) -> bool:
+    return queue_of_workflow(manifest) in served

@@ -1,0 +1,58 @@
+"""Celery's consumer, in a thread of its own, so that no state of the broker can hold up the worker."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from threading import Event, Thread
+from typing import Any
+
+from celery.concurrency.base import BasePool, apply_target
+from celery.worker import state
+from django.conf import settings
+
+from agents import queues
+from agents.crew import crew
+from config.celery import QUEUE, app
+
+_CONNECT_SECONDS = 3
+_LEAVE_SECONDS = 1
+
+
+class CrewPool(BasePool):
+    body_can_be_buffer = True
+
+    def on_apply(self, target: Any, args: Any = (), kwargs: Any = None, **options: Any) -> None:
+        callbacks = options.get("callback"), options.get("accept_callback")
+        crew.give(partial(apply_target, target, args, kwargs, *callbacks))
+
+
+@contextmanager
+def consuming() -> Iterator[None]:
+    """Goes on without the broker if that does not answer soon."""
+    connected = Event()
+    thread = Thread(target=_consume, args=[connected], name="stateward-broker", daemon=True)
+    thread.start()
+    try:
+        connected.wait(_CONNECT_SECONDS)
+        yield
+    finally:
+        crew.drain()
+        state.should_stop = 0  # type: ignore[assignment]
+        thread.join(_LEAVE_SECONDS)
+
+
+def _consume(connected: Event) -> None:
+    # Celery reconnects by itself, but gives up on an error that it does not know, such as a full disk.
+    while not crew.draining:
+        # The worker without Celery's command line, which would take over signals, logging and stdout.
+        app.WorkController(
+            pool_cls=CrewPool,
+            concurrency=crew.size,
+            queues=sorted(queues.served) if settings.REDIS_URL else [QUEUE],
+            without_gossip=True,
+            without_mingle=True,
+            without_heartbeat=True,
+            ready_callback=lambda consumer: connected.set(),
+        ).start()
+        time.sleep(0 if crew.draining else _CONNECT_SECONDS)
