@@ -18,7 +18,7 @@ def queue_of_workflow(manifest: str) -> str:
     return SLOW if slow else STEPS
 
 
-def route(task: str, arguments: tuple[object, ...], *_: object, **__: object) -> dict[str, str]:
+def route(task: str, arguments: tuple[object, ...], /, *_: object, **__: object) -> dict[str, str]:
     """Celery's router."""
     if task == RUN_TASK:
         return {"queue": queue_of_workflow(str(arguments[2]))}
