@@ -17,6 +17,7 @@ from agents.providers import connect
 from agents.store import LeasedStore
 from ledger.waking import wake
 from sessions.leases import Lease, release_lease, take_lease
+from sessions.models import Session
 from sessions.registry import find_workflow
 from sessions.states import catch_up, load_state, save_snapshot_if_due
 from sessions.work import RUN_TASK, leave_for_another_worker
@@ -95,6 +96,15 @@ def _run_slice(workflow: Workflow, lease: Lease, seconds: float) -> None:
     if lease.branch in store.state.branches:
         release_lease(lease)
     save_snapshot_if_due(store.state)
+
+
+def forget_erased() -> None:
+    with _recent_lock:
+        known = list(_recent)
+    erased = list(Session.objects.filter(pk__in=known).exclude(erasure="").values_list("pk", flat=True))
+    with _recent_lock:
+        for session in erased:
+            _recent.pop(str(session), None)
 
 
 def _remember(state: SessionState) -> None:

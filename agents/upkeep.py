@@ -8,12 +8,14 @@ from threading import Event, Thread
 from django.conf import settings
 from django.db import connection
 
+from agents.driver import forget_erased
 from agents.heartbeat import heartbeat
 from agents.sweeper import SWEEP_SECONDS, sweeper
 from ledger.chores import chores
 
 logger = logging.getLogger(__name__)
 
+_FORGET_SECONDS = 5
 _SECONDS_AFTER_A_FAILURE = 1
 
 
@@ -24,6 +26,7 @@ def upkeep() -> Iterator[None]:
         (sweeper.sweep, SWEEP_SECONDS),
         (heartbeat.beat, settings.STATEWARD_LEASE_SECONDS / 4),
         (heartbeat.report_overruns, SWEEP_SECONDS),
+        (forget_erased, _FORGET_SECONDS),
         *chores,
     )
     threads = [Thread(target=_repeat, args=(job, seconds, stop), daemon=True) for job, seconds in jobs]

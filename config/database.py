@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+import psycopg
 from django.conf import settings
 from django.db import connection, connections
 from psycopg import ProgrammingError
@@ -20,7 +21,7 @@ NETWORK_PATIENCE = {
 }
 
 
-def database_settings(url: str) -> dict[str, Any]:
+def database_settings(url: str, variable: str = "DATABASE_URL") -> dict[str, Any]:
     """Django's settings for a URL or a libpq key=value string. With an empty one, connecting is an error."""
     try:
         options: dict[str, Any] = conninfo_to_dict(url)
@@ -28,7 +29,7 @@ def database_settings(url: str) -> dict[str, Any]:
         options = {}  # The parser's message can quote the password, so it is not passed on.
     if url and not options.get("dbname"):
         raise SetupError(
-            "DATABASE_URL does not name a PostgreSQL database. "
+            f"{variable} does not name a PostgreSQL database. "
             "Write it as postgresql://user:password@host/database, or unset it to use the embedded one."
         )
     return {
@@ -47,6 +48,23 @@ def database_settings(url: str) -> dict[str, Any]:
             "prepare_threshold": 5,
         },
     }
+
+
+def owner_url() -> str:
+    url = os.environ.get("DATABASE_OWNER_URL", "")
+    if url and not os.environ.get("DATABASE_URL"):
+        raise SetupError("DATABASE_OWNER_URL is set, so set DATABASE_URL to the role that runs the server.")
+    database_settings(url, "DATABASE_OWNER_URL")
+    return url
+
+
+def connect(url: str, variable: str = "DATABASE_URL") -> psycopg.Connection:
+    """Outside Django's pool."""
+    try:
+        return psycopg.connect(url, autocommit=True, connect_timeout=10)
+    except psycopg.OperationalError as error:
+        cause = str(error).splitlines()[0]
+        raise SetupError(f"Cannot use the database ({cause}). Start it, or correct {variable}.") from error
 
 
 def use_database(url: str) -> None:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from difflib import get_close_matches
 
 from django.conf import settings
@@ -12,9 +12,11 @@ from kombu import pools as broker_pools
 from config.database import close_database, use_database
 from config.errors import SetupError
 from config.home import create_home
+from config.keys import require_the_databases_keys
 from config.names import APPS
 from config.postgres.embedded import embedded_postgres
 from config.prepare import prepare_database
+from config.roles import as_owner
 
 PROGRAM = "stateward-server"
 VARIABLES = {
@@ -23,6 +25,7 @@ VARIABLES = {
     "STATEWARD_WORKFLOWS": "Your workflow modules, with commas between (default: the examples).",
     "STATEWARD_MODEL": "The agents' model, such as anthropic:NAME (default: each workflow's own).",
     "DATABASE_URL": "A PostgreSQL database to use in place of the embedded one.",
+    "STATEWARD_PUBLIC_URL": "The address that people use, such as https://stateward.example.com.",
     "REDIS_URL": "A Redis server that wakes the workers (default: the database does).",
 }
 
@@ -55,10 +58,19 @@ def _run(name: str, options: list[str]) -> None:
     # Parsed once ahead, so that --help and usage errors exit before anything is started.
     command._called_from_command_line = True  # type: ignore[attr-defined]
     command.create_parser(PROGRAM, name).parse_args(options)
+    outside = bool(settings.DATABASE_URL)
     with running_database():
-        if name != "makemigrations":
+        # The doctor examines an outside database as it finds it.
+        if name != "makemigrations" and not (name == "doctor" and outside):
             prepare_database()
-        command.run_from_argv([PROGRAM, name, *options])
+        if name in ("serve", "web", "worker"):
+            require_the_databases_keys()
+            os.environ.pop("DATABASE_OWNER_URL", None)  # Child processes have no use for it.
+        needs_owner = name == "migrate" or getattr(command, "as_owner", False)
+        with as_owner() if needs_owner else nullcontext():
+            command.run_from_argv([PROGRAM, name, *options])
+        if needs_owner and name != "migrate":
+            prepare_database()
 
 
 def _load(name: str) -> BaseCommand:

@@ -3,13 +3,18 @@
 import psycopg
 from django.conf import settings
 from django.core.management import call_command
-from django.db import connection
+from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 from pgmq import get_embedded_install_sql
+from psycopg.errors import InsufficientPrivilege
 
 from accounts.setup import ensure_first_tenant
 from config.celery import QUEUE
+from config.database import connect
 from config.errors import SetupError
+from config.keys import make_keys
+from config.roles import as_owner, grant_use
+from ledger.models import Tenant
 
 PREPARE_LOCK = int.from_bytes(b"stateward"[:8])
 # pgmq's own trigger falls silent after a crash, since it rests on an unlogged table.
@@ -25,26 +30,60 @@ CREATE TRIGGER announce AFTER INSERT ON pgmq.q_{QUEUE} EXECUTE FUNCTION pgmq.ann
 
 def prepare_database() -> None:
     # The lock has a connection of its own, outside the pool, so that closing it always lets go.
-    with _connect() as guard:
-        guard.execute("SELECT pg_advisory_lock(%s)", [PREPARE_LOCK])
-        _migrate()
-        _install_queue(guard)
-        ensure_first_tenant()
+    with connect(settings.DATABASE_URL) as guard:
+        if settings.DATABASE_OWNER_URL or not is_prepared(guard):
+            guard.execute("SELECT pg_advisory_lock(%s)", [PREPARE_LOCK])
+            try:
+                _prepare(guard)
+            except (DatabaseError, psycopg.Error) as error:
+                if not _is_refusal(error):
+                    raise
+                raise SetupError(
+                    f"The database is not up to date, and the role in {_owner_variable()} may not change it. "
+                    "Run `stateward-server migrate` with DATABASE_OWNER_URL set to the database's owner."
+                ) from None
     connection.close()
 
 
-def _connect() -> psycopg.Connection:
+def is_prepared(database: psycopg.Connection) -> bool:
     try:
-        return psycopg.connect(settings.DATABASE_URL, autocommit=True, connect_timeout=10)
-    except psycopg.OperationalError as error:
-        cause = str(error).splitlines()[0]
-        raise SetupError(f"Cannot use the database ({cause}). Start it, or correct DATABASE_URL.") from error
+        return _has_table(database, f"pgmq.q_{QUEUE}") and not _must_migrate() and Tenant.objects.exists()
+    except (DatabaseError, psycopg.Error) as error:
+        if _is_refusal(error):
+            return False
+        raise
 
 
-def _migrate() -> None:
+def _is_refusal(error: BaseException | None) -> bool:
+    return error is not None and (
+        isinstance(error, InsufficientPrivilege) or _is_refusal(error.__cause__ or error.__context__)
+    )
+
+
+def _prepare(guard: psycopg.Connection) -> None:
+    with connect(settings.DATABASE_OWNER_URL or settings.DATABASE_URL, _owner_variable()) as owner:
+        if owner.execute("SELECT pg_try_advisory_lock(%s)", [PREPARE_LOCK]).fetchone() == (True,):
+            raise SetupError(
+                "DATABASE_OWNER_URL and DATABASE_URL name different databases. Make them the same."
+            )
+        with as_owner():
+            if _must_migrate():
+                call_command("migrate", interactive=False, verbosity=0)
+        _install_queue(owner)
+        [(role,)] = guard.execute("SELECT current_user")
+        grant_use(owner, role)
+    if not Tenant.objects.exists():
+        make_keys()
+        ensure_first_tenant()
+
+
+def _owner_variable() -> str:
+    return "DATABASE_OWNER_URL" if settings.DATABASE_OWNER_URL else "DATABASE_URL"
+
+
+def _must_migrate() -> bool:
     executor = MigrationExecutor(connection)
-    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-        call_command("migrate", interactive=False, verbosity=0)
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
 
 
 def _install_queue(database: psycopg.Connection) -> None:

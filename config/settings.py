@@ -5,15 +5,18 @@ import re
 from datetime import timedelta
 from importlib.util import find_spec
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from django.utils.functional import SimpleLazyObject
 
-from config import environment, notices
-from config.database import database_settings
+from config import address, environment, notices
+from config.database import database_settings, owner_url
 from config.errors import SetupError
 from config.home import home_path, secret_key
 
 STATEWARD_HOME: Path = home_path()
+STATEWARD_HOST: str = address.listen_host()
+STATEWARD_PROXIES: list[str] = address.proxies()
 STATEWARD_PORT: int = environment.number("STATEWARD_PORT", 8000, least=1, most=65535)
 STATEWARD_WORKFLOWS: list[str] = environment.workflow_modules() or ["examples"]
 STATEWARD_MODEL: str = os.environ.get("STATEWARD_MODEL", "").strip()
@@ -49,12 +52,18 @@ STATEWARD_METRICS_TOKEN: str = os.environ.get("STATEWARD_METRICS_TOKEN", "").str
 # Empty until the launcher has started the embedded cluster, so read it when connecting, not on import.
 DATABASE_URL: str = os.environ.get("DATABASE_URL", "")
 DATABASES = {"default": database_settings(DATABASE_URL)}
+DATABASE_OWNER_URL: str = owner_url()
 REDIS_URL: str = environment.redis_url()
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 SECRET_KEY = SimpleLazyObject(lambda: secret_key(STATEWARD_HOME))
 DEBUG = False
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
+_public = urlsplit(STATEWARD_PUBLIC_URL.lower())
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", re.sub(r":\d*$", "", _public.netloc)]
+# uvicorn takes the scheme from X-Forwarded-Proto, and only from STATEWARD_PROXIES.
+SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+SECURE_SSL_HOST = _public.netloc
+SECURE_HSTS_SECONDS = 365 * 86_400 if SECURE_SSL_REDIRECT else 0
 TIME_ZONE = "UTC"
 USE_TZ = True
 
@@ -166,6 +175,8 @@ AXES_RESET_ON_SUCCESS = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 # The check asks for locking by address, but on loopback or behind a proxy everyone has the same one.
 SILENCED_SYSTEM_CHECKS = ["axes.W006"]
+# HSTS for subdomains, and in browsers' lists, binds other servers than this one, so it is left to the proxy.
+SILENCED_SYSTEM_CHECKS += ["security.W005", "security.W021"]
 
 LOGGING = {
     "version": 1,

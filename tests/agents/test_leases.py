@@ -95,7 +95,9 @@ def test_an_idempotent_tool_is_retried_under_the_same_key(cast, skip_time):
     assert keys == [keys[0]] * 2
 
 
-def test_a_step_that_kills_its_worker_every_time_escalates(cast, skip_time):
+def test_a_step_that_kills_its_worker_every_time_escalates(cast, skip_time, monkeypatch):
+    monkeypatch.setattr("agents.quarantine.LOSSES_TO_SUSPECT", 3)
+
     def body(key, text):
         raise Killed
 

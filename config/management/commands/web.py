@@ -1,3 +1,4 @@
+import errno
 import math
 import socket
 from typing import Any
@@ -26,9 +27,10 @@ class Command(BaseCommand):
             access_log=False,
             server_header=False,
             ws_max_size=limits.SOCKET_MESSAGE_BYTES,
+            forwarded_allow_ips=settings.STATEWARD_PROXIES,
             timeout_graceful_shutdown=math.ceil(settings.STATEWARD_DRAIN_SECONDS),
         )
-        with _listen(settings.STATEWARD_PORT) as listener:
+        with _listen(settings.STATEWARD_HOST, settings.STATEWARD_PORT) as listener:
             config.load()
             lifeline.report_ready()  # From here on, connections queue until they are served.
             _Server(config).run(sockets=[listener])
@@ -40,15 +42,16 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def _listen(port: int) -> socket.socket:
-    listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
-        listener.bind(("127.0.0.1", port))
+        listener.bind((host, port))
         listener.listen()
     except OSError as error:
         listener.close()
-        raise SetupError(
-            f"Cannot listen on port {port}: {error.strerror}. Set STATEWARD_PORT to a free port."
-        ) from error
+        foreign = error.errno == errno.EADDRNOTAVAIL
+        fix = "STATEWARD_HOST to an address of this machine" if foreign else "STATEWARD_PORT to a free port"
+        raise SetupError(f"Cannot listen on {host} port {port}: {error.strerror}. Set {fix}.") from error
     return listener

@@ -1,0 +1,1 @@
+"""What `stateward-server doctor` looks at. No finding repeats a password or a key."""

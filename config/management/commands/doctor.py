@@ -1,0 +1,51 @@
+import sys
+from typing import Any
+
+import psycopg
+from django.core.management import BaseCommand, CommandError
+from django.db import DatabaseError
+
+from config.doctor import database, surroundings
+from config.doctor.findings import Check, Finding, problem
+from config.errors import SetupError
+
+_AROUND: dict[str, Check] = {
+    "data folder": surroundings.data_folder,
+    "address": surroundings.address,
+    "workflows": surroundings.workflows,
+    "redis": surroundings.redis,
+    "artifacts": surroundings.artifacts,
+    "mail": surroundings.mail_server,
+    "database": database.server,
+}
+_WITHIN: dict[str, Check] = {
+    "ledger": database.ledger,
+    "sealing": database.sealing,
+    "work": database.work,
+    "members": database.members,
+}
+
+
+class Command(BaseCommand):
+    help = "Say what is wrong with this set-up, and how to fix it.\nThe exit code is 1 if there is a problem."
+    requires_system_checks = ()
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        found = [finding for subject, check in _AROUND.items() for finding in self._report(subject, check)]
+        if database.is_usable():
+            found += [
+                finding for subject, check in _WITHIN.items() for finding in self._report(subject, check)
+            ]
+        sys.exit(any(finding.level == "problem" for finding in found))
+
+    def _report(self, subject: str, check: Check) -> list[Finding]:
+        """A check ends with what to say if it found nothing else."""
+        findings: list[Finding] = []
+        try:
+            findings.extend(check())
+        except (SetupError, CommandError, OSError, DatabaseError, psycopg.Error) as error:
+            findings.append(problem(str(error).strip()))
+        shown = [finding for finding in findings if finding.level != "ok"] or findings
+        for finding in shown:
+            self.stdout.write(f"{finding.level:<8} {subject}: {finding.text}")
+        return shown
