@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from difflib import get_close_matches
 
 from django.conf import settings
@@ -61,16 +61,29 @@ def _run(name: str, options: list[str]) -> None:
     outside = bool(settings.DATABASE_URL)
     with running_database():
         # The doctor examines an outside database as it finds it.
-        if name != "makemigrations" and not (name == "doctor" and outside):
+        unprepared = name == "makemigrations" or (name == "doctor" and outside)
+        if getattr(command, "prepares_database", True) and not unprepared:
             prepare_database()
         if name in ("serve", "web", "worker"):
             require_the_databases_keys()
             os.environ.pop("DATABASE_OWNER_URL", None)  # Child processes have no use for it.
-        needs_owner = name == "migrate" or getattr(command, "as_owner", False)
-        with as_owner() if needs_owner else nullcontext():
+        if getattr(command, "as_owner", name == "migrate"):
+            _run_as_owner(command, [PROGRAM, name, *options])
+        else:
             command.run_from_argv([PROGRAM, name, *options])
-        if needs_owner and name != "migrate":
-            prepare_database()
+
+
+def _run_as_owner(command: BaseCommand, arguments: list[str]) -> None:
+    """A command that makes the tables itself leaves the queue and the grants to us."""
+    code: object = 0
+    try:
+        with as_owner():
+            command.run_from_argv(arguments)
+    except SystemExit as ending:
+        code = ending.code
+    if code in (0, 1) and not getattr(command, "prepares_database", True):
+        prepare_database()
+    raise SystemExit(code)
 
 
 def _load(name: str) -> BaseCommand:

@@ -17,6 +17,7 @@ from config.prepare import is_prepared
 from config.roles import powers_over_the_ledger
 from ledger.models import Tenant
 from sessions.models import Work
+from sessions.versions import check_versions
 from sessions.work import VERSION_QUEUE, unattended
 
 OLDEST_POSTGRES = 14
@@ -95,6 +96,7 @@ def sealing() -> Findings:
 
 
 def work() -> Findings:
+    check_versions()
     late = Work.objects.filter(unattended(timezone.now() - LATE))
     if count := late.filter(waits_for=VERSION_QUEUE).count():
         yield problem(f"{count:,} steps wait for code that no worker has. Add it to STATEWARD_WORKFLOWS.")

@@ -132,12 +132,15 @@ def test_a_limit_on_concurrency_is_reached_and_not_passed(
 
 def test_one_tenants_flood_leaves_threads_for_another(cast, start, tmp_path):
     flood = start(wide, items=["held"] * 30)
-    soon(lambda: len(notes(tmp_path)) + waiting(cast, "tenant:") == 30)
+    soon(lambda: len(notes(tmp_path)) + waiting(cast, "turn:") == 30)
+    assert max(Counter(pid for *_, pid in notes(tmp_path)).values()) == TENANT_THREADS - 1  # for one tool
+    more = start(narrow, items=["held"] * 3)
+    soon(lambda: len(notes(tmp_path)) == 2 * TENANT_THREADS)
     assert max(Counter(pid for *_, pid in notes(tmp_path)).values()) == TENANT_THREADS
     complete(start(transfer, by=cast.outsiders, first="a", second="b"))
     assert [name for _, name, _ in notes(tmp_path, "out")] == ["a"]
     (tmp_path / "go").touch()
-    complete(flood)
+    complete(flood, more)
 
 
 def test_a_dead_holders_lock_is_freed_by_its_lease(pair, cast, start, tmp_path):

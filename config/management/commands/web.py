@@ -6,6 +6,7 @@ from typing import Any
 import uvicorn
 from django.conf import settings
 from django.core.management import BaseCommand
+from django.db import connection
 
 from config.errors import SetupError
 from config.lifeline import Lifeline
@@ -20,6 +21,7 @@ class Command(BaseCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         lifeline = Lifeline()
         check_versions()
+        connection.close()
         config = uvicorn.Config(
             "config.asgi:application",
             lifespan="off",

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError
+from django.db import connection
 
 from agents import quarantine, queues
 from agents.crew import crew
@@ -53,6 +54,7 @@ class Command(BaseCommand):
         if assignment := quarantine.assignment():
             _work_apart(*assignment)
         check_versions()
+        connection.close()
         crew.start(settings.STATEWARD_WORKER_THREADS)
         with worker_presence(), upkeep():
             try:
