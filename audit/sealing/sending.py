@@ -9,6 +9,7 @@ from pathlib import Path
 
 import httpx2
 from django.conf import settings
+from django.core import checks
 from django.core.files.base import ContentFile
 from django.core.files.storage import storages
 from django.db import transaction
@@ -39,6 +40,15 @@ def destination() -> Callable[[str], None]:
     raise BadValue(
         "Write STATEWARD_CHECKPOINTS as an https:// address, s3://BUCKET/PREFIX or an absolute folder."
     )
+
+
+def check_destination(**_: object) -> list[checks.Error]:
+    try:
+        if settings.STATEWARD_CHECKPOINTS:
+            destination()
+    except BadValue as wrong:
+        return [checks.Error(wrong.reason, id="stateward.checkpoints")]
+    return []
 
 
 @transaction.atomic

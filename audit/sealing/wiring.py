@@ -1,4 +1,5 @@
 from django.conf import settings
+from django.core import checks
 
 from audit.sealing import sending
 from audit.sealing.checks import run_requested_checks
@@ -12,6 +13,7 @@ _SECONDS_BETWEEN_LOOKS_FOR_CHECKS = 2
 
 
 def register() -> None:
+    checks.register(sending.check_destination, "stateward")
     register_follower(GOVERNOR_GUARD)
     register_chore(seal_what_is_due, settings.STATEWARD_SEAL_SECONDS)
     register_chore(run_requested_checks, _SECONDS_BETWEEN_LOOKS_FOR_CHECKS)

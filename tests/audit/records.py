@@ -1,0 +1,39 @@
+"""Exporting and verifying a test's tenant, and changing it as the database's owner could."""
+
+from io import BytesIO
+
+import pytest
+from django.db import connection, transaction
+
+from audit.export import export_record
+from examples.refund import refund
+from stateward._verifier import Demands, VerificationFailed, verify
+from tests.support.cast import open_gate
+from tests.support.running import run_to_rest
+
+
+def exported(cast, **choices):
+    return b"".join(export_record(str(cast.tenant.id), **choices))
+
+
+def verified(cast, **demands):
+    return verify(BytesIO(exported(cast)), Demands(**{"strict": True} | demands))
+
+
+def failure(cast, **demands):
+    with pytest.raises(VerificationFailed) as failed:
+        verified(cast, **{"strict": False} | demands)
+    return f"{failed.value.place}: {failed.value.reason}"
+
+
+def paid_refund(cast):
+    session = cast.start(refund, message="INV-1001")
+    cast.supervisor.sign(open_gate(session))
+    return run_to_rest(session.pk)
+
+
+def as_owner(*statements, **parameters):
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SET LOCAL session_replication_role = replica")  # no triggers
+        for statement in statements:
+            cursor.execute(statement, parameters)
