@@ -21,6 +21,7 @@ from ledger.keyfiles import held_key
 from ledger.log_keys import signers
 from ledger.models import Stream, Tenant
 from ledger.vault import SessionVault
+from stateward import _limits as limits
 from stateward._errors import BadValue, RuleViolation, require
 from stateward._record.countersigning import LOG
 from stateward._record.events import Stored
@@ -28,9 +29,6 @@ from stateward._record.export import CHUNK_BYTES, ExportWriter, Scope
 from stateward._record.log import Leaf
 from stateward._record.roster import EXPORT_MADE
 from stateward._record.signatures import SigningKey
-
-EXPORTS_AT_ONCE = 4
-SESSIONS_NAMED = 200
 
 _EVENTS_AT_ONCE = 64
 _LEAVES_AT_ONCE = 5_000
@@ -95,8 +93,10 @@ def _check(tenant: str, scope: Scope) -> None:
         raise BadValue("Export either sessions or a period, not both.")
     if scope.start and scope.end and scope.start >= scope.end:
         raise BadValue("The period must begin before it ends.")
-    if len(scope.sessions) > SESSIONS_NAMED:
-        raise BadValue(f"An export may name {SESSIONS_NAMED} sessions at most. Export a period instead.")
+    if len(scope.sessions) > limits.SESSIONS_IN_AN_EXPORT:
+        raise BadValue(
+            f"An export may name {limits.SESSIONS_IN_AN_EXPORT} sessions at most. Export a period instead."
+        )
     ours = Stream.objects.filter(tenant__id=tenant, id__in=scope.sessions).exclude(id=tenant)
     for unknown in sorted(set(scope.sessions) - set(map(str, ours.values_list("id", flat=True)))):
         raise BadValue(f"There is no session {unknown}.")
@@ -110,8 +110,14 @@ def _begun(pieces: Pieces) -> Pieces:
 def _pieces(tenant: str, scope: Scope, by: str | None) -> Pieces:
     with own_connection() as snapshot:
         if by:
-            free = any(try_lock(snapshot, f"export {tenant} {slot}") for slot in range(EXPORTS_AT_ONCE))
-            require(free, "too_many_exports", f"{EXPORTS_AT_ONCE} exports are running. Wait for one to end.")
+            free = any(
+                try_lock(snapshot, f"export {tenant} {slot}") for slot in range(limits.EXPORTS_AT_ONCE)
+            )
+            require(
+                free,
+                "too_many_exports",
+                f"{limits.EXPORTS_AT_ONCE} exports are running. Wait for one to end.",
+            )
             _record_export(tenant, scope, by)
         freeze(snapshot)
         lines = _Export(tenant, scope, snapshot).lines()

@@ -112,7 +112,7 @@ def test_the_api_streams_an_export_to_a_token_with_the_scope(cast):
     secret = cast.api_with("audit").secret
 
     async def download():
-        headers = {"Authorization": f"Bearer {secret}", "Host": "localhost"}
+        headers = {"Authorization": f"Bearer {secret}"}
         response = await AsyncClient().get("/api/v1/export", {"start": "2020-01-01"}, headers=headers)
         assert response.is_async
         return b"".join([piece async for piece in response.streaming_content])

@@ -21,6 +21,7 @@ TOKEN_REVOKED = "token.revoked"
 LIMIT_SET = "limit.set"
 POLICY_TIGHTENED = "policy.tightened"
 EXPORT_MADE = "export.made"
+BACKUP_RESTORED = "backup.restored"
 LOG_ROTATED = "log.rotated"
 
 

@@ -22,6 +22,7 @@ class Report:
     """The size of the earlier checkpoint, if one was given."""
     key_breaks: list[int] = field(default_factory=list)
     """The events of the tenant's stream at which a log key came in without its predecessor's word."""
+    restores: list[int] = field(default_factory=list)
     sessions: int = 0
     events: int = 0
     signatures: int = 0
@@ -71,6 +72,8 @@ class Report:
             ),
             f"That the log's earlier key agreed to the new one, at event {', '.join(map(str, self.key_breaks))} "
             "of the tenant's stream: it was declared lost.": self.key_breaks,
+            f"What happened between a backup and its restore, at event {', '.join(map(str, self.restores))} of "
+            "the tenant's stream.": self.restores,
             "That what tools reported was true, or that the server's clock was right.": True,
         }
         return [words for words, applies in said.items() if applies]

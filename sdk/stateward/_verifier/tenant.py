@@ -7,7 +7,7 @@ from stateward._record.countersigning import countersigned_digest, succession_di
 from stateward._record.events import Event, unseal
 from stateward._record.log import note_key
 from stateward._record.notes import NoteKey
-from stateward._record.roster import LOG_ROTATED, Roster
+from stateward._record.roster import BACKUP_RESTORED, LOG_ROTATED, Roster
 from stateward._record.signatures import check_signature, key_id
 from stateward._verifier.lines import Lines
 from stateward._verifier.scratch import Scratch
@@ -21,6 +21,7 @@ class TenantStream:
         self.keys: list[tuple[int, NoteKey]] = []
         """Each log key, with the event that brought it in."""
         self.breaks: list[int] = []
+        self.restores: list[int] = []
 
     def key_at(self, seq: int) -> NoteKey:
         return self.keys[bisect_right(self.keys, seq, key=lambda each: each[0]) - 1][1]
@@ -37,6 +38,8 @@ class TenantStream:
             event = unseal(lines.take_event())
             self.roster.add(event)
             self._check_countersignature(event)
+            if event.header.kind == BACKUP_RESTORED:
+                self.restores.append(seq)
             scratch.add_roster_hash(seq, event.hash)
 
     def _check_countersignature(self, event: Event) -> None:

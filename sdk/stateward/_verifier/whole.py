@@ -44,7 +44,11 @@ def _verify(source: BinaryIO, lines: Lines, scratch: Scratch, demands: Demands) 
     if demands.trust:
         tenant.check_trust(demands.trust, lines)
     log = read_log(lines, scratch, tenant, demands.since)
-    report.log_key, report.key_breaks = str(tenant.keys[-1][1]), tenant.breaks
+    report.log_key, report.key_breaks, report.restores = (
+        str(tenant.keys[-1][1]),
+        tenant.breaks,
+        tenant.restores,
+    )
     report.trusted, report.checkpoint, report.leaves = bool(demands.trust), log.note, log.size
     report.events, report.unsealed = tenant.roster.seq, tenant.roster.seq - log.roster
     if demands.since:

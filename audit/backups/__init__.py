@@ -1,0 +1,1 @@
+"""Backups of the database, the artifacts and the keys, and what follows a restore."""

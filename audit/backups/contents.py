@@ -1,0 +1,33 @@
+"""A backup is a ZIP file: `backup.json`, then `tables/NAME`, `home/PATH` and `artifacts/TENANT/SESSION/DIGEST`."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from psycopg import sql
+from pydantic import BaseModel, StringConstraints
+
+CONTENTS = "backup.json"
+SECRET_FILES = ("secret_key", "keys/*.pem", "keys/*.key")
+OTHER_FILES = ("replays/*.json",)
+
+HomePath = Annotated[str, StringConstraints(pattern=r"^(secret_key|(keys|replays)/\w[\w.-]*)$")]
+
+
+class Contents(BaseModel):
+    format: Literal[1] = 1
+    taken_at: datetime
+    migrations: list[tuple[str, str]]
+    tables: dict[str, list[str]]
+    """Each table's columns."""
+    files: dict[HomePath, str]
+    """The SHA-256 of each file of the data folder, also of a key that was left out."""
+    checkpoints: dict[str, str]
+    """By tenant. The restored record must follow from these."""
+
+
+def copy_statement(
+    table: str, columns: list[str], direction: Literal["TO STDOUT", "FROM STDIN"]
+) -> sql.Composed:
+    """In COPY's text form, which every version of PostgreSQL reads."""
+    names = sql.SQL(", ").join(map(sql.Identifier, columns))
+    return sql.SQL("COPY {} ({}) {}").format(sql.Identifier(table), names, sql.SQL(direction))

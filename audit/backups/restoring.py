@@ -1,0 +1,162 @@
+"""Loading a backup into an empty installation. The database gets all of it, paused, or none of it."""
+
+import re
+import shutil
+import zlib
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from tempfile import TemporaryFile
+from zipfile import BadZipFile, ZipFile
+
+import psycopg
+from django.conf import settings
+from django.core.management import call_command
+from django.db import connection, transaction
+from django.db.migrations.executor import MigrationExecutor
+from psycopg import sql
+from pydantic import ValidationError
+
+from accounts.roster import record
+from audit.backups.contents import CONTENTS, Contents, copy_statement
+from audit.backups.settling import pause_open_sessions
+from ledger.artifacts import store_artifact
+from ledger.keyfiles import private_file
+from ledger.models import Tenant
+from stateward._codec import write_time
+from stateward._errors import RuleViolation, require
+from stateward._record.roster import BACKUP_RESTORED
+
+_CODE = "backup"
+_ARTIFACT = re.compile(r"artifacts/((?:[0-9a-f-]{36}/){2}[0-9a-f]{64})")
+_SIGNS_OF_USE = {
+    "ledger_stream": "SELECT FROM ledger_stream WHERE id <> tenant_id LIMIT 1",
+    "accounts_member": "SELECT FROM accounts_member LIMIT 1",
+    "accounts_apitoken": "SELECT FROM accounts_apitoken LIMIT 1",
+}
+_BYTES_AT_ONCE = 128 * 1024
+
+
+def restore_backup(path: Path, *, pause: bool = True) -> Contents:
+    try:
+        with ZipFile(path) as archive, connection.wrap_database_errors:
+            contents = _read_contents(archive)
+            _check_empty()
+            _check_keys(archive, contents)
+            with transaction.atomic():
+                _migrate_to(contents)
+                _load_tables(archive, contents)
+                call_command("migrate", interactive=False, verbosity=0)
+                _place_artifacts(archive)
+                _place_files(archive, contents)
+                for tenant in Tenant.objects.values_list("id", flat=True) if pause else ():
+                    _pause(str(tenant), contents)
+    except (BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+        raise RuleViolation(_CODE, f"{path} is damaged, or is not a backup ({error}).") from None
+    return contents
+
+
+def _read_contents(archive: ZipFile) -> Contents:
+    try:
+        contents = Contents.model_validate_json(archive.read(CONTENTS))
+    except (KeyError, ValidationError):
+        raise BadZipFile(f"it has no {CONTENTS} that this version can read") from None
+    for missing in {f"tables/{table}" for table in contents.tables} - set(archive.namelist()):
+        raise BadZipFile(f"it lacks {missing}")
+    return contents
+
+
+def _check_empty() -> None:
+    """A tenant that nobody has used, as any command makes on a new database, may be replaced."""
+    with connection.cursor() as cursor:
+        for table in _SIGNS_OF_USE.keys() & connection.introspection.table_names():
+            cursor.execute(_SIGNS_OF_USE[table])
+            require(
+                not cursor.rowcount,
+                _CODE,
+                "This installation has sessions, members or tokens, and a restore never replaces those. "
+                "Point DATABASE_URL at an empty database, or STATEWARD_HOME at a new folder.",
+            )
+
+
+def _digest(path: Path) -> str | None:
+    return sha256(path.read_bytes()).hexdigest() if path.is_file() else None
+
+
+def _check_keys(archive: ZipFile, contents: Contents) -> None:
+    home, included = Path(settings.STATEWARD_HOME), set(archive.namelist())
+    at_hand = set(map(_digest, home.glob("keys/*")))
+    for name, digest in contents.files.items():
+        # A rotation renames a signing key. Without `secret_key`, only links and customers' tokens lapse.
+        found = digest in at_hand if name.endswith(".pem") else digest == _digest(home / name)
+        if not (found or name == "secret_key" or f"home/{name}" in included):
+            raise RuleViolation(_CODE, f"The backup was taken without its keys. First put {name} in {home}.")
+
+
+def _migrate_to(contents: Contents) -> None:
+    executor, wanted = MigrationExecutor(connection), set(contents.migrations)
+    graph = executor.loader.graph
+    for app, name in sorted(wanted - graph.nodes.keys()):
+        raise RuleViolation(_CODE, f"The backup is from a later Stateward ({app} {name}). Upgrade this one.")
+    require(
+        executor.loader.applied_migrations.keys() <= wanted,
+        _CODE,
+        "The backup is from an earlier Stateward, so it needs a database that no command has touched yet.",
+    )
+    executor.migrate(sorted(wanted - executor.loader.applied_migrations.keys()))
+
+
+def _load_tables(archive: ZipFile, contents: Contents) -> None:
+    tables = [sql.Identifier(table) for table in contents.tables]
+    with connection.connection.cursor() as cursor:
+        for table in tables:
+            cursor.execute(sql.SQL("ALTER TABLE {} DISABLE TRIGGER USER").format(table))
+        cursor.execute(sql.SQL("TRUNCATE {}").format(sql.SQL(", ").join(tables)))
+        for table in tables:
+            cursor.execute(sql.SQL("ALTER TABLE {} ENABLE TRIGGER USER").format(table))
+        for name, columns in contents.tables.items():
+            with (
+                archive.open(f"tables/{name}") as file,
+                cursor.copy(copy_statement(name, columns, "FROM STDIN")) as copy,
+            ):
+                while block := file.read(_BYTES_AT_ONCE):
+                    copy.write(block)
+            if "id" in columns:
+                _continue_numbering(cursor, name)
+        # A migration cannot alter a table whose foreign keys still wait to be checked.
+        cursor.execute("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED")
+        cursor.execute(sql.SQL("ANALYZE {}").format(sql.SQL(", ").join(tables)))
+
+
+def _continue_numbering(cursor: psycopg.Cursor, table: str) -> None:
+    [(sequence,)] = cursor.execute("SELECT pg_get_serial_sequence(%s, 'id')", [table])
+    if sequence:
+        query = sql.SQL("SELECT setval(%s, coalesce(max(id), 0) + 1, false) FROM {}")
+        cursor.execute(query.format(sql.Identifier(table)), [sequence])
+
+
+def _place_artifacts(archive: ZipFile) -> None:
+    for name in archive.namelist():
+        if found := _ARTIFACT.fullmatch(name):
+            # Through a file, so that a damaged member is found before it replaces a sound object.
+            with archive.open(name) as member, TemporaryFile(dir=settings.STATEWARD_HOME) as whole:
+                shutil.copyfileobj(member, whole)
+                whole.seek(0)
+                store_artifact(found[1], whole)
+
+
+def _place_files(archive: ZipFile, contents: Contents) -> None:
+    included = set(archive.namelist())
+    files = {name: archive.read(f"home/{name}") for name in contents.files if f"home/{name}" in included}
+    for name, data in files.items():
+        path = Path(settings.STATEWARD_HOME, name)
+        if (present := _digest(path)) and present != sha256(data).hexdigest():
+            path.replace(path.with_stem(f"{path.stem}-replaced-{present[:8]}"))  # a key is never destroyed
+        private_file(path, data.__bytes__)
+
+
+def _pause(tenant: str, contents: Contents) -> None:
+    # A stream that was tampered with may take no more events. The check that follows names it.
+    with suppress(RuleViolation):
+        record(tenant, BACKUP_RESTORED, {"taken_at": write_time(contents.taken_at)})
+    pause_open_sessions(tenant)
