@@ -84,7 +84,7 @@ def test_only_a_few_exports_run_at_once(cast):
     [
         ({"session": "x"}, "must be an id"),
         ({"session": uuid4()}, "There is no session"),
-        ({"session": [uuid4() for _ in range(limits.SESSIONS_IN_AN_EXPORT + 1)]}, "at most"),
+        ({"session": [uuid4() for _ in range(limits.PAGE_SIZE + 1)]}, "at most"),
         ({"session": uuid4(), "end": "2030-01-01"}, "not both"),
         ({"start": "31/01/2030"}, "such as 2026-01-31"),
         ({"end": "9999-12-31"}, "such as 2026-01-31"),
