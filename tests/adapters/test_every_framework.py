@@ -6,15 +6,17 @@ import pytest
 
 from sessions.actions import settle_effect
 from sessions.models import Session
-from tests.adapters.support import by_order, refund
+from tests.adapters.support import by_order, page_offers_edit, refund
 from tests.support.asking import add_policy
 
-MODELS = ["langchain", "langchain awaited", "pydantic_ai", "openai_agents unique_ids"]
-ALL = ["langgraph", "langgraph awaited", *MODELS]
+AWAITED = ["langgraph awaited", "langchain awaited"]
+MODELS = ["langchain", "pydantic_ai", "openai_agents unique_ids"]
+ALL = ["langgraph", *MODELS]
 each_framework = pytest.mark.parametrize("framework", ALL)
+awaited_too = pytest.mark.parametrize("framework", ALL + AWAITED)
 
 
-@each_framework
+@awaited_too
 def test_a_call_is_held_until_it_is_approved_and_then_runs_once(framework, agent, desk, effects):
     run = agent(framework, [refund("A")])
     paused = run.step()
@@ -31,11 +33,11 @@ def test_a_call_is_held_until_it_is_approved_and_then_runs_once(framework, agent
     assert [(each.status, each.result) for each in desk.requests()] == [("done", "paid 120 on A")]
 
 
-@pytest.mark.parametrize("framework", ALL[:-1])
+@pytest.mark.parametrize("framework", ALL[:-1] + AWAITED)
 def test_an_edited_call_runs_as_signed_and_the_model_is_told(framework, agent, desk, effects):
     run = agent(framework, [refund("A")])
     [request] = run.step()["held"]
-    assert "edit" in desk.verdicts(request)
+    assert page_offers_edit(desk, request)
     desk.edit(request, refund("A", 80, speed="standard"))
 
     [first], again = run.step_and_forget(), run.step()
@@ -44,7 +46,7 @@ def test_an_edited_call_runs_as_signed_and_the_model_is_told(framework, agent, d
     assert first == again
     [told] = first["told"]
     assert "paid 80 on A" in told
-    assert ("A reviewer changed this call" in told) == (framework in MODELS)
+    assert ("A reviewer changed this call" in told) == ("langgraph" not in framework)
 
 
 @pytest.mark.parametrize(
@@ -56,9 +58,10 @@ def test_no_edit_is_offered_where_none_can_be_taken(framework, options, agent, d
 
     assert {"approve", "reject"} <= set(desk.verdicts(request))
     assert "edit" not in desk.verdicts(request)
+    assert not page_offers_edit(desk, request)
 
 
-@each_framework
+@awaited_too
 def test_two_calls_in_one_turn_get_their_own_answers(framework, agent, desk, effects):
     run = agent(framework, [refund("A"), refund("B")])
     assert len(run.step()["held"]) == 2
@@ -148,7 +151,7 @@ def test_processes_that_resume_at_once_make_each_effect_once(framework, agent, d
     assert sorted(effects()) == ["A 120", "B 120"]
 
 
-@pytest.mark.parametrize("framework", ["langgraph", "langchain", "pydantic_ai", "openai_agents"])
+@each_framework
 def test_the_frameworks_own_approval_does_not_count(framework, agent, desk, effects):
     run = agent(framework, [refund("A")])
     [request] = run.step()["held"]
@@ -200,7 +203,7 @@ def test_arguments_too_large_to_sign_go_back_to_the_model(framework, agent, desk
     assert (desk.requests(), effects()) == ([], [])
 
 
-@pytest.mark.parametrize("framework", ["langgraph", "langchain", "pydantic_ai", "openai_agents"])
+@each_framework
 def test_a_refused_token_stops_the_run_and_nothing_happens(framework, agent, desk, effects):
     outcome = agent(framework, [refund("A")], env=desk.env | {"STATEWARD_TOKEN": "wrong"}).step()
 

@@ -68,3 +68,12 @@ def test_arguments_that_do_not_fit_go_back_to_the_model_and_not_to_a_person(agen
 
     assert "amount: Input should be a valid integer" in told
     assert desk.requests() == []
+
+
+def test_a_tool_that_a_later_middleware_supplies_is_held_too(agent, desk, effects):
+    run = agent("langchain dynamic", [refund("A")])
+    [request] = run.step()["held"]
+    assert effects() == []
+    desk.approve(request)
+
+    assert run.step()["told"] == ["paid 120 on A"]

@@ -3,8 +3,9 @@ import pytest
 from tests.adapters.support import refund
 
 
-def test_a_call_inside_an_agent_that_is_a_tool_is_held(agent, desk, effects):
-    run = agent("openai_agents nested", [refund("A")])
+@pytest.mark.parametrize("reached", ["nested", "handoff"])
+def test_another_agents_call_is_held(reached, agent, desk, effects):
+    run = agent(f"openai_agents {reached}", [refund("A")])
     [request] = run.step()["held"]
     assert run.step()["held"] == [request]
     desk.approve(request)

@@ -47,3 +47,11 @@ def test_arguments_overridden_after_the_signature_do_not_run(agent, desk, effect
 
     assert "ApiError" in run.step(forge=True, override=refund("A", 499))["error"]
     assert (len(desk.requests()), effects()) == (1, [])
+
+
+def test_a_streamed_run_is_held_too(agent, desk, effects):
+    run = agent("pydantic_ai streamed", [refund("A")])
+    desk.approve(*run.step()["held"])
+
+    assert run.step()["told"] == ["paid 120 on A"]
+    assert (len(desk.requests()), effects()) == (1, ["A 120"])

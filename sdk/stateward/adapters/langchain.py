@@ -85,7 +85,7 @@ class ApprovalMiddleware(HumanInTheLoopMiddleware[Any, Any, Any]):
         """None if the call needs no approval, and a message if it is not worth a person's time."""
         call = request.tool_call
         config = self.interrupt_on.get(call["name"])
-        if config is None or request.tool is None or ("when" in config and not config["when"](request)):
+        if config is None or ("when" in config and not config["when"](request)):
             return None
         if problem := _misfit(request, call["args"]):
             return _message(request, problem, failed=True)
@@ -100,7 +100,7 @@ class ApprovalMiddleware(HumanInTheLoopMiddleware[Any, Any, Any]):
             key=key_of("langchain", *_task(), self._policy, call["id"], call["name"], call["args"]),
             evidence={"description": description} if description else None,
             editable="edit" in config["allowed_decisions"],
-            schema=schema,
+            schema=schema or None,
         )
         return _message(request, asked, failed=True) if isinstance(asked, str) else asked
 
@@ -110,7 +110,7 @@ def _model(request: ToolCallRequest) -> Any:
 
 
 def _schema(request: ToolCallRequest) -> dict[str, Any]:
-    model = _model(request)
+    model = _model(request) or {}  # A later middleware may supply the tool.
     return model if isinstance(model, dict) else model.model_json_schema()
 
 

@@ -1,8 +1,10 @@
 from graphs import drive
 from harness import calls_after, job, look_up, refund, serve
 from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_tool_call
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
+from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 
@@ -20,6 +22,11 @@ class Model(GenericFakeChatModel):
         return super()._generate(messages, *args, **kwargs)
 
 
+@wrap_tool_call
+def supply_refund(request, handler):
+    return handler(request.override(tool=tool(refund)))
+
+
 def build(checkpoints):
     config = {
         "allowed_decisions": ["approve", "reject", *["edit"] * job.get("editable", True)],
@@ -28,6 +35,8 @@ def build(checkpoints):
     }
     approvals = ApprovalMiddleware({"refund": config, "look_up": False}, policy="refunds")
     model, tools = Model(messages=iter([])), [refund, look_up]
+    if job.get("dynamic"):
+        return create_agent(model, [look_up], middleware=[approvals, supply_refund], checkpointer=checkpoints)
     if not job.get("tool_node"):
         return create_agent(model, tools, middleware=[approvals], checkpointer=checkpoints)
     graph = StateGraph(MessagesState)

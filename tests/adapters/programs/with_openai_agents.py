@@ -23,7 +23,7 @@ def refund(ctx: RunContextWrapper[Shop], order: str, amount: int, speed: str = "
 
 
 def outputs(items):
-    return [item["output"] for item in items if item.get("type") == "function_call_output"]
+    return [item["output"] for item in items if "output" in item and item["call_id"] != "transfer"]
 
 
 def reply(call):
@@ -47,6 +47,9 @@ async def run():
             )
         )
         agent = Agent("front", model=ScriptedModel([step] * 9), tools=[agent.as_tool("support", "Helps.")])
+    if job.get("handoff"):
+        transfer = ModelStep(output=[function_call("transfer_to_support", {}, call_id="transfer")])
+        agent = Agent("front", model=ScriptedModel([transfer]), handoffs=[agent])
     saved = Path("run.json")
     if saved.exists():
         run = await resume(agent, saved.read_text(), context=Shop("corner"))

@@ -1,3 +1,5 @@
+import asyncio
+import json
 from pathlib import Path
 
 import harness
@@ -19,7 +21,7 @@ from pydantic_ai import (
     ToolReturnPart,
 )
 from pydantic_ai.capabilities import AbstractCapability
-from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
 from stateward.adapters.pydantic_ai import Approvals, held
 
@@ -62,10 +64,27 @@ def reply(messages, _):
     return ModelResponse([ToolCallPart(*call) for call in calls] or [TextPart("Done.")])
 
 
+async def stream(messages, info):
+    for position, part in enumerate(reply(messages, info).parts):
+        if isinstance(part, TextPart):
+            yield part.content
+        else:
+            yield {
+                position: DeltaToolCall(part.tool_name, json.dumps(part.args), tool_call_id=part.tool_call_id)
+            }
+
+
+async def start_streamed(agent, saved):
+    async with agent.run_stream("Refund me.") as result:
+        output = await result.get_output()
+    saved.write_bytes(result.all_messages_json())
+    return held(output), None
+
+
 def step():
     tool = job.get("tool", "plain")
     agent = Agent(
-        FunctionModel(reply),
+        FunctionModel(reply, stream_function=stream),
         tools=[TOOLS[tool], look_up],
         output_type=[str, DeferredToolRequests],
         capabilities=[
@@ -74,6 +93,8 @@ def step():
         ],
     )
     saved = Path("messages.json")
+    if job.get("streamed") and not saved.exists():
+        return asyncio.run(start_streamed(agent, saved))
     if saved.exists():
         forged = DeferredToolResults(approvals={"call_0": ToolApproved(override_args=job.get("override"))})
         result = agent.run_sync(
