@@ -156,6 +156,8 @@ class Faults:
                 zombie.succeeded.set()
                 time.sleep(1)  # so that the zombie is first with its answer
                 return True
+        if all(worker.pid != request.pid for worker in self._stack.workers):
+            return True  # a worker's child, which the stack did not start
         fault = self._spring(request.service, request)
         return not (fault and fault.kind == "kill worker" and fault.loses_call)
 
