@@ -62,8 +62,9 @@ def replace_key(name: str) -> SigningKey:
 @cache
 def held_key(name: str, key_id: str) -> SigningKey:
     for path in _key_file(name).parent.glob(f"{name}*.pem"):
-        if (key := SigningKey.from_pem(path.read_bytes())).id == key_id:
-            return key
+        with suppress(FileNotFoundError):  # a rotation has just renamed it
+            if (key := SigningKey.from_pem(path.read_bytes())).id == key_id:
+                return key
     raise RuleViolation(
         "key_lost",
         f"The {name}'s key {key_id[:32]} is not in the data folder. Every process needs the same keys/ folder. "

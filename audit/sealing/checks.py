@@ -31,6 +31,8 @@ def run_requested_checks() -> None:
                     check_record(str(check.tenant_id), check=check)
                 except VerificationFailed:
                     continue  # it is on the auditor's page
+                except OSError as error:
+                    _finish(check, ok=False, message=f"The check could not be run: {error.strerror}.")
 
 
 def check_record(

@@ -3,10 +3,13 @@
 from io import BytesIO
 
 import pytest
+from django.conf import settings
 from django.db import connection, transaction
 
 from audit.export import export_record
 from examples.refund import refund
+from ledger.keyfiles import private_file
+from stateward._record.signatures import SigningKey
 from stateward._verifier import Demands, VerificationFailed, verify
 from tests.support.cast import open_gate
 from tests.support.running import run_to_rest
@@ -37,3 +40,13 @@ def as_owner(*statements, **parameters):
         cursor.execute("SET LOCAL session_replication_role = replica")  # no triggers
         for statement in statements:
             cursor.execute(statement, parameters)
+
+
+def key_file(name, key):
+    return settings.STATEWARD_HOME / "keys" / f"{name}-{key.id}.pem"
+
+
+def new_key(name):
+    key = SigningKey()
+    private_file(key_file(name, key), key.to_pem)
+    return key

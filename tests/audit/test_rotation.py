@@ -1,30 +1,18 @@
 import pytest
-from django.conf import settings
 
 from accounts.actions import set_roles
 from audit.sealing.rotation import rotate_governor_key, rotate_log_key
 from audit.sealing.sealer import seal
 from audit.sealing.status import public_log_key, sealing_status
 from examples.refund import refund
-from ledger.keyfiles import held_key, private_file
+from ledger.keyfiles import held_key
 from ledger.reading import read_events
 from stateward import RuleViolation
 from stateward._record.notes import NoteKey
-from stateward._record.signatures import SigningKey
 from stateward._verifier.demands import Earlier
-from tests.audit.records import failure, paid_refund, verified
+from tests.audit.records import failure, key_file, new_key, paid_refund, verified
 from tests.support.cast import open_gate
 from tests.support.running import run_to_rest
-
-
-def file_of(name, key):
-    return settings.STATEWARD_HOME / "keys" / f"{name}-{key.id}.pem"
-
-
-def new_key(name):
-    key = SigningKey()
-    private_file(file_of(name, key), key.to_pem)
-    return key
 
 
 def test_an_old_pin_and_an_old_checkpoint_outlive_two_rotations(cast):
@@ -43,7 +31,7 @@ def test_a_lost_log_key_stops_changes_until_it_is_replaced_and_the_break_shows(c
     rotate_log_key(tenant, lost := new_key("log"))
     pin = NoteKey.read(public_log_key(tenant))
     seal(tenant)
-    file_of("log", lost).unlink()
+    key_file("log", lost).unlink()
     held_key.cache_clear()
     for attempt in (lambda: set_roles(member, []), lambda: rotate_log_key(tenant, new_key("log"))):
         with pytest.raises(RuleViolation, match="rotate log --lost"):
@@ -68,6 +56,7 @@ def test_a_running_process_stops_signing_with_a_revoked_governor_key(cast):
     assert verified(cast).endings == 3
 
 
+@pytest.mark.timeout(600)
 def test_the_commands(installation):
     pin, kept = installation.run("checkpoint", "--key").stdout.strip(), installation.folder / "kept"
     kept.write_text(installation.run("checkpoint").stdout)

@@ -72,6 +72,13 @@ def test_a_changed_byte_fails_and_names_its_event(good):
         start += len(line)
 
 
+def test_each_byte_of_the_closing_line_counts_though_no_hash_covers_it():
+    data = export(None, history=[CREATED])
+    for at in range(data.rindex(b'{"type":"end"'), len(data)):
+        for bit in (1, 0x20):
+            assert failure(data[:at] + bytes([data[at] ^ bit]) + data[at + 1 :])
+
+
 def test_a_file_cut_short_or_added_to(good):
     line_ends = [at for at, byte in enumerate(good) if byte == ord("\n")]
     for length in [*line_ends, *Random(1).sample(range(1, len(good)), 30)]:
