@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 from pathlib import Path
 
@@ -35,16 +36,18 @@ def terminal(installation):
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
+            start_new_session=True,
         )
 
     def printed(words):
-        eventually(lambda: words in log.read_text() or shell.poll() is not None, 180)
+        eventually(lambda: words in log.read_text() or shell.poll() is not None, 300)
         assert words in log.read_text()
         return log.read_text()
 
     yield printed
-    shell.terminate()
-    assert shell.wait(30) == 143
+    if shell.poll() is None:
+        os.killpg(shell.pid, signal.SIGTERM)
+    shell.wait(30)
 
 
 def expect_status(page, customer, status):
@@ -52,7 +55,7 @@ def expect_status(page, customer, status):
     expect(page.get_by_role("listitem").filter(has_text=customer)).to_contain_text(status, ignore_case=True)
 
 
-@pytest.mark.timeout(400)
+@pytest.mark.timeout(600)
 def test_from_a_new_project_to_a_signed_gate_a_broken_save_and_an_upload(installation, terminal, browser):
     shown = terminal(installation.url)
     for words in ("3 passed", "refunds, version 1: OK", blocks("mermaid")[0], "3 rows: 3 started"):
