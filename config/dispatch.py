@@ -58,16 +58,19 @@ def _run(name: str, options: list[str]) -> None:
     # Parsed once ahead, so that --help and usage errors exit before anything is started.
     command._called_from_command_line = True  # type: ignore[attr-defined]
     command.create_parser(PROGRAM, name).parse_args(options)
+    only_asks = name == "migrate" and "--plan" in options
     outside = bool(settings.DATABASE_URL)
     with running_database():
         # The doctor examines an outside database as it finds it.
-        unprepared = name == "makemigrations" or (name == "doctor" and outside)
+        unprepared = name == "makemigrations" or (name == "doctor" and outside) or only_asks
         if getattr(command, "prepares_database", True) and not unprepared:
             prepare_database()
         if name in ("serve", "web", "worker"):
             require_the_databases_keys()
             os.environ.pop("DATABASE_OWNER_URL", None)  # Child processes have no use for it.
-        if getattr(command, "as_owner", name == "migrate"):
+        if (name, options) == ("migrate", []):
+            print("The database is up to date.")
+        elif getattr(command, "as_owner", name == "migrate"):
             _run_as_owner(command, [PROGRAM, name, *options])
         else:
             command.run_from_argv([PROGRAM, name, *options])

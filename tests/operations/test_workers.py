@@ -62,5 +62,7 @@ def test_sigterm_lets_a_running_call_finish_and_begins_no_other(stack, caller):
     assert caller.get(running)["status"] == "completed"
     assert len(notes(caller.folder, "in")) == 1
 
+    logged = len(worker.log.read_text())
     worker.start()
     caller.reaches(waiting, "completed")
+    assert "ERROR" not in worker.log.read_text()[logged:]

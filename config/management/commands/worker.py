@@ -15,6 +15,7 @@ from agents.driver import run_one_step
 from agents.heartbeat import heartbeat
 from agents.providers.startup import load_model
 from agents.upkeep import upkeep
+from config.celery import app
 from config.consumer import consuming
 from config.errors import SetupError
 from config.lifeline import Lifeline
@@ -55,6 +56,7 @@ class Command(BaseCommand):
             _work_apart(*assignment)
         check_versions()
         connection.close()
+        app.loader.import_default_modules()  # the tasks, which the sweeper needs before Celery is up
         crew.start(settings.STATEWARD_WORKER_THREADS)
         with worker_presence(), upkeep():
             try:
