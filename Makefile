@@ -16,6 +16,7 @@ test: install .venv/dev.stamp
 	@$(PROVIDE) browser
 	@$(PROVIDE) redis
 	@$(PROVIDE) seaweedfs
+	@scripts/adapters_env.sh
 	$(BIN)/pytest $(ARGS)
 
 # Needs llama.cpp's llama-server on PATH. The first run downloads the model (720 MB).
@@ -30,6 +31,8 @@ lint: .venv/dev.stamp
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	@scripts/adapters_env.sh
+	cd sdk && ../build/adapters/bin/mypy
 
 bench: install
 	$(BIN)/python -m benchmarks.steps $(ARGS)
@@ -46,6 +49,8 @@ soak: install
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile pyproject.toml --universal --all-extras --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file constraints.txt $(ARGS)
+	$(BIN)/uv pip compile sdk/pyproject.toml --universal --all-extras --python-version 3.11 \
+		--no-header --no-annotate --quiet -c constraints.txt --output-file sdk/constraints.txt $(ARGS)
 
 $(BIN)/uv:
 	@$(PROVIDE) venv

@@ -15,6 +15,7 @@ from agents.crew import crew
 from agents.heartbeat import heartbeat
 from agents.providers import connect
 from agents.store import LeasedStore
+from ledger.log_context import working_for
 from ledger.waking import wake
 from sessions.leases import Lease, release_lease, take_lease
 from sessions.models import Session
@@ -56,7 +57,7 @@ def _take_and_run(session: str, branch: str, manifest: str) -> str | None:
     with fairness.seat(lease) as seated:
         if seated:
             # After any other error the lease is left to run out, which counts as a failed attempt.
-            with heartbeat.holding(lease), suppress(LeaseLost):
+            with working_for(lease.session), heartbeat.holding(lease), suppress(LeaseLost):
                 _run_slice(workflow, lease, SLICE_SECONDS)
         else:
             release_lease(lease, unused=True)
@@ -66,7 +67,7 @@ def _take_and_run(session: str, branch: str, manifest: str) -> str | None:
 def run_one_step(manifest: str, lease: Lease) -> None:
     """In a quarantined process, under its parent's lease."""
     if workflow := find_workflow(manifest):
-        with heartbeat.holding(lease), suppress(LeaseLost):
+        with working_for(lease.session), heartbeat.holding(lease), suppress(LeaseLost):
             _run_slice(workflow, replace(lease, attempts=1), 0)
 
 

@@ -30,3 +30,16 @@ class Breaker(models.Model):
         if self.probe_at is None:
             return "closed"
         return "open" if timezone.now() < self.probe_at else "half_open"
+
+
+class StepTime(models.Model):
+    """One bucket of a histogram: the steps that took up to `bound` seconds, and longer than the bound before."""
+
+    pk = models.CompositePrimaryKey("sort", "bound")
+    sort = models.CharField(max_length=10)
+    bound = models.FloatField()
+    count = models.BigIntegerField()
+    seconds = models.FloatField()
+
+    def __str__(self) -> str:
+        return f"{self.sort} up to {self.bound}"

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from threading import current_thread
 
@@ -10,6 +10,7 @@ from django.db import Error, connection, transaction
 
 from agents import fairness
 from agents.admission import Gatekeeper
+from agents.calls import Call
 from agents.crew import crew
 from agents.heartbeat import heartbeat
 from ledger.append import Conflict, lock_stream
@@ -39,10 +40,13 @@ class LeasedStore:
         self._lease = lease
         self._gatekeeper = Gatekeeper(lease)
         self._sent: Event | None = None
+        self._call: Call | None = None
 
     def submit(self, command: Command) -> None:
         if isinstance(command, RecordFailure) and self._gatekeeper.excused:
             command = replace(command, excused=True)
+        if self._call:
+            self._call.submitted(command)
         self._sent = None
         deadline = time.monotonic() + OUTAGE_PATIENCE_SECONDS
         attempt = self._submit
@@ -95,8 +99,14 @@ class LeasedStore:
     def submit_late(self, command: RecordLateResult) -> None:
         self.state = execute(self._lease.tenant, self._lease.session, command)
 
-    def admitted(self, admission: Admission) -> AbstractContextManager[object]:
-        return self._gatekeeper.admitted(admission, self.state)
+    @contextmanager
+    def admitted(self, admission: Admission) -> Iterator[None]:
+        self._call = Call(admission.dependency, self.state, self._lease.branch)
+        try:
+            with self._gatekeeper.admitted(admission, self.state), self._call.observed():
+                yield
+        finally:
+            self._call = None
 
     @contextmanager
     def calling_out(self) -> Iterator[None]:
@@ -114,6 +124,8 @@ class LeasedStore:
             with heartbeat.at_most(self._lease, self.state.manifest.budget.step_seconds, give_up):
                 yield
         except Exception as error:
+            if self._call:
+                self._call.failed(error)
             if not overran:
                 self._gatekeeper.report(error)
             raise

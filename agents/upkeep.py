@@ -10,6 +10,7 @@ from django.db import connection
 
 from agents.driver import forget_erased
 from agents.heartbeat import heartbeat
+from agents.step_times import SAVE_SECONDS, step_times
 from agents.sweeper import SWEEP_SECONDS, sweeper
 from ledger.chores import chores
 
@@ -27,6 +28,7 @@ def upkeep() -> Iterator[None]:
         (heartbeat.beat, settings.STATEWARD_LEASE_SECONDS / 4),
         (heartbeat.report_overruns, SWEEP_SECONDS),
         (forget_erased, _FORGET_SECONDS),
+        (step_times.save, SAVE_SECONDS),
         *chores,
     )
     threads = [Thread(target=_repeat, args=(job, seconds, stop), daemon=True) for job, seconds in jobs]
@@ -47,7 +49,7 @@ def _repeat(job: Callable[[], object], seconds: float, stop: Event) -> None:
             job()
             pause = seconds
         except Exception as error:
-            logger.warning("The worker's %s failed (%r), and will be tried again.", job.__name__, error)
+            logger.warning("The worker's %s failed (%s), and will be tried again.", job.__name__, error)
             pause = max(seconds, _SECONDS_AFTER_A_FAILURE)
         finally:
             connection.close()

@@ -89,6 +89,7 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
+    "console.monitoring.probes.ProbesMiddleware",
     "django.middleware.security.SecurityMiddleware",
     "config.security.content_security_policy",
     "accounts.api_errors.errors_as_problems",
@@ -181,8 +182,20 @@ SILENCED_SYSTEM_CHECKS += ["security.W005", "security.W021"]
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain", "level": "WARNING"}},
+    "formatters": {
+        "discreet": {
+            "()": "config.logs.Discreet",
+            "as_json": notices.choice("STATEWARD_LOG_FORMAT", "text", "json") == "json",
+            "whole_errors": STATEWARD_DEVELOPING,
+        }
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "discreet"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django": {"handlers": [], "level": "WARNING"}},
+    "loggers": {
+        "django": {"handlers": [], "level": "WARNING"},
+        "axes": {"level": "ERROR"},  # it quotes the username that was typed, which is at times a password
+        "agents.calls": {
+            "level": "INFO" if notices.choice("STATEWARD_LOG_CALLS", "off", "on") == "on" else "WARNING"
+        },
+    },
 }

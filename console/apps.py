@@ -10,4 +10,3 @@ class ConsoleConfig(AppConfig):
         import_module("console.replay.customer").register()
         import_module("console.overview.projections").register()
         import_module("console.webhooks.wiring").register()
-        import_module("console.monitoring.wiring").register()

@@ -9,5 +9,4 @@ urlpatterns = [
     path("overview/", include("console.overview.urls")),
     path("", include("console.batches.urls")),
     path("", include("console.webhooks.urls")),
-    path("", include("console.monitoring.urls")),
 ]

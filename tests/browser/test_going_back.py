@@ -35,16 +35,7 @@ def test_a_rollback_is_signed_in_the_browser_and_a_fork_starts_paused(demo, brow
     expect(page.locator("#session-status")).to_have_text("Completed", ignore_case=True)
     go_back(page, session, step)
     expect(page.locator(".effects")).to_contain_text("May run again")
-    shot(page, "back")
     page.get_by_label("Why it is being forked").fill("To try again")
     page.get_by_role("button", name="Start the fork").click()
     expect(page.locator("#banner")).to_contain_text("may run again")
-    shot(page, "fork")
     assert_export_verifies(demo)
-
-
-def shot(page, name):
-    for width, scheme in ((1280, "light"), (390, "dark")):
-        page.set_viewport_size({"width": width, "height": 800}); page.emulate_media(color_scheme=scheme)
-        page.screenshot(path=f"/tmp/shots/{name}-{width}.png", full_page=True)
-    page.set_viewport_size({"width": 1280, "height": 800})

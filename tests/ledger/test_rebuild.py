@@ -37,6 +37,7 @@ THE_RECORD = {
     "RateWindow",
     "Delivery",
     "Lane",
+    "StepTime",
     "LogLeaf",
     "Checkpoint",
     "Sealer",
@@ -131,7 +132,9 @@ def live_a_little(cast):
 def test_every_projection_is_rebuilt_equal(cast):
     live_a_little(cast)
     before = contents(cast.tenant)
-    assert all(before.values()), "each projection needs a row in this test"
+    assert [name for name, rows in before.items() if not rows] == [], (
+        "each projection needs a row in this test"
+    )
     for model in projections():
         if model.__name__ == "Snapshot":
             rows_of(model, cast.tenant).update(data=b"spoiled")

@@ -10,6 +10,7 @@ from django.core.management import BaseCommand, CommandError
 from django.db import connection
 
 from agents import quarantine, queues
+from agents.calls import tracing
 from agents.crew import crew
 from agents.driver import run_one_step
 from agents.heartbeat import heartbeat
@@ -58,7 +59,7 @@ class Command(BaseCommand):
         connection.close()
         app.loader.import_default_modules()  # the tasks, which the sweeper needs before Celery is up
         crew.start(settings.STATEWARD_WORKER_THREADS)
-        with worker_presence(), upkeep():
+        with worker_presence(), tracing(), upkeep():
             try:
                 with consuming():
                     lifeline.report_ready()

@@ -1,0 +1,41 @@
+"""How long steps take. Each worker adds its counts to one table, so any web server can report them all."""
+
+import math
+from bisect import bisect_left
+from threading import Lock
+
+from django.db import connection
+
+BOUNDS = (0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0, math.inf)
+SAVE_SECONDS = 5
+
+_ADD = """
+INSERT INTO agents_steptime AS saved (sort, bound, count, seconds)
+SELECT * FROM unnest(%s::text[], %s::float8[], %s::bigint[], %s::float8[])
+ON CONFLICT (sort, bound) DO UPDATE
+SET count = saved.count + excluded.count, seconds = saved.seconds + excluded.seconds
+"""
+
+
+class StepTimes:
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._unsaved: dict[tuple[str, float], tuple[int, float]] = {}
+
+    def add(self, sort: str, seconds: float) -> None:
+        bucket = sort, BOUNDS[bisect_left(BOUNDS, seconds)]
+        with self._lock:
+            count, total = self._unsaved.get(bucket, (0, 0.0))
+            self._unsaved[bucket] = count + 1, total + seconds
+
+    def save(self) -> None:
+        """What cannot be saved is dropped: a metric may fall short, and must not count twice."""
+        with self._lock:
+            unsaved, self._unsaved = self._unsaved, {}
+        # Sorted, so that two workers lock the rows in one order.
+        if rows := [(*bucket, *figures) for bucket, figures in sorted(unsaved.items())]:
+            with connection.cursor() as cursor:
+                cursor.execute(_ADD, [list(column) for column in zip(*rows, strict=True)])
+
+
+step_times = StepTimes()
