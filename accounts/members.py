@@ -9,11 +9,12 @@ from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
 from django.contrib.auth.models import User
 from django.contrib.auth.tokens import default_token_generator
 from django.db import transaction
+from django.db.models import Q
 from django.urls import reverse
 from django.utils.http import urlsafe_base64_encode
 
 from accounts.actions import add_member, keys_of, revoke_key, set_limit, set_roles
-from accounts.models import Member, Role
+from accounts.models import SSO_PREFIX, Member, Role
 from accounts.roster import OPERATOR, record
 from ledger.append import lock_stream
 from stateward._errors import RuleViolation, require
@@ -48,6 +49,8 @@ def change(admin: Member, member: Member, roles: Collection[str], limit: Decimal
         _keep_an_admin(member)
     if set(roles) != set(member.roles):
         set_roles(member, roles, by=admin.actor)
+    if roles:
+        User.objects.filter(member=member).update(is_active=True)
     if limit != member.limit:
         set_limit(member, limit, by=admin.actor)
 
@@ -57,13 +60,20 @@ def remove(admin: Member, member: Member) -> None:
     """The member's row stays, since the record names them."""
     lock_stream(str(member.tenant_id))
     member.refresh_from_db()
-    if not member.roles and not keys_of(member):
-        return
     _keep_an_admin(member)
-    set_roles(member, [], by=admin.actor)
+    if member.signs_in_elsewhere:
+        # Otherwise their groups would bring them back at their next sign-in.
+        User.objects.filter(member=member).update(is_active=False)
+    if member.roles or keys_of(member):
+        shut_out(member, admin.actor)
+
+
+def shut_out(member: Member, by: str) -> None:
+    """Ends their roles, keys and sign-ins. Their sockets hear of the events, and close."""
+    set_roles(member, [], by=by)
     for key in keys_of(member):
-        revoke_key(key, by=admin.actor)
-    record(member.tenant_id, kinds.MEMBER_REMOVED, {"member": member.actor}, admin.actor)
+        revoke_key(key, by=by)
+    record(member.tenant_id, kinds.MEMBER_REMOVED, {"member": member.actor}, by)
     if member.user:
         _replace_password(member.user, None)
 
@@ -80,7 +90,10 @@ def recover(member: Member) -> str:
 
 def _keep_an_admin(leaving: Member) -> None:
     admins = Member.objects.filter(tenant=leaving.tenant_id, roles__contains=[Role.ADMIN], user__isnull=False)
-    others = admins.exclude(id=leaving.id).exclude(user__password__startswith=UNUSABLE_PASSWORD_PREFIX)
+    can_sign_in = ~Q(user__password__startswith=UNUSABLE_PASSWORD_PREFIX) | Q(
+        user__username__startswith=SSO_PREFIX
+    )
+    others = admins.exclude(id=leaving.id).filter(can_sign_in)
     require(
         Role.ADMIN not in leaving.roles or others.exists(),
         "last_admin",
@@ -91,6 +104,9 @@ def _keep_an_admin(leaving: Member) -> None:
 def _user_of(member: Member) -> User:
     if member.user is None:
         raise RuleViolation("no_account", "This member signs with a key file, and has no password.")
+    require(
+        not member.signs_in_elsewhere, "no_account", "This member uses single sign-on, and has no password."
+    )
     return member.user
 
 

@@ -8,6 +8,8 @@ from django.utils import timezone
 from ledger.models import Stream, Tenant
 from stateward._record.passkeys import PASSKEY_PREFIX
 
+SSO_PREFIX = "sso:"  # a username that a person is given cannot hold a colon
+
 
 class Role(models.TextChoices):
     """The built-in roles. A policy may name any other, and a member may hold it."""
@@ -47,6 +49,10 @@ class Member(models.Model):
     @property
     def actor(self) -> str:
         return f"member:{self.id}"
+
+    @property
+    def signs_in_elsewhere(self) -> bool:
+        return self.user is not None and self.user.username.startswith(SSO_PREFIX)
 
 
 class PublicKey(models.Model):

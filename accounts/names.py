@@ -9,6 +9,7 @@ _FIXED = {
     "governor": "The Governor",
     "operator": "The operator",
     "customer": "The customer",
+    "sso": "Single sign-on",
 }
 
 

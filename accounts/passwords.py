@@ -11,13 +11,12 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.utils import timezone
 from django.views.decorators.http import require_http_methods
 
 from accounts.access import MemberRequest, member_page
 from accounts.models import Member
 from accounts.roster import record
-from accounts.sign_in import PASSWORD_ENTERED_AT
+from accounts.sign_in import note_fresh_sign_in
 from stateward._record.roster import PASSWORD_SET
 
 
@@ -35,7 +34,7 @@ class SetPassword(PasswordResetConfirmView):
     def form_valid(self, form: "SetPasswordForm[User]") -> HttpResponse:
         _record_password(form.user.member)
         response = super().form_valid(form)
-        self.request.session[PASSWORD_ENTERED_AT] = timezone.now().timestamp()
+        note_fresh_sign_in(self.request)
         return response
 
 

@@ -25,8 +25,12 @@ class SignIn(LoginView):
         # Django keeps the cookie of someone who signs in again, and a stolen copy would turn fresh with it.
         self.request.session.flush()
         response = super().form_valid(form)
-        self.request.session[PASSWORD_ENTERED_AT] = timezone.now().timestamp()
+        note_fresh_sign_in(self.request)
         return response
+
+
+def note_fresh_sign_in(request: HttpRequest) -> None:
+    request.session[PASSWORD_ENTERED_AT] = timezone.now().timestamp()
 
 
 def password_is_fresh(request: HttpRequest) -> bool:

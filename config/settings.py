@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from django.utils.functional import SimpleLazyObject
 
-from config import address, environment, notices
+from config import address, environment, notices, sso
 from config.database import database_settings, owner_url
 from config.errors import SetupError
 from config.home import home_path, secret_key
@@ -178,6 +178,17 @@ AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 SILENCED_SYSTEM_CHECKS = ["axes.W006"]
 # HSTS for subdomains, and in browsers' lists, binds other servers than this one, so it is left to the proxy.
 SILENCED_SYSTEM_CHECKS += ["security.W005", "security.W021"]
+
+STATEWARD_OIDC_ISSUER: str = sso.issuer()
+STATEWARD_OIDC_ROLES: list[tuple[str, str]] = sso.roles_of_groups() if STATEWARD_OIDC_ISSUER else []
+STATEWARD_OIDC_GROUPS_CLAIM: str = os.environ.get("STATEWARD_OIDC_GROUPS_CLAIM", "").strip() or "groups"
+STATEWARD_OIDC_TENANT: str = os.environ.get("STATEWARD_OIDC_TENANT", "").strip() or "default"
+if STATEWARD_OIDC_ISSUER:
+    INSTALLED_APPS += ["allauth", "allauth.account", "allauth.socialaccount"]
+    INSTALLED_APPS += ["allauth.socialaccount.providers.openid_connect"]
+    MIDDLEWARE += ["allauth.account.middleware.AccountMiddleware"]
+    SOCIALACCOUNT_ADAPTER = "accounts.sso.adapter.Adapter"
+    SOCIALACCOUNT_PROVIDERS = sso.providers(STATEWARD_OIDC_ISSUER)
 
 LOGGING = {
     "version": 1,

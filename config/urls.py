@@ -1,3 +1,4 @@
+from django.conf import settings
 from django.urls import include, path
 
 handler500 = "config.unavailable.server_error"
@@ -11,6 +12,7 @@ urlpatterns = [
     path("", include("audit.urls")),
     path("", include("audit.erasure.urls")),
     path("", include("gateway.urls")),
-    path("", include("accounts.sso.urls")),
     path("", include("console.urls")),
 ]
+if settings.STATEWARD_OIDC_ISSUER:  # django-allauth is not loaded without it
+    urlpatterns.append(path("", include("accounts.sso.urls")))

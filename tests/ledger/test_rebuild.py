@@ -10,11 +10,13 @@ from audit.erasure.retention import set_retention
 from examples.airline import airline
 from examples.closure import closure
 from examples.refund import refund
+from gateway.policies import set_policy
 from ledger.models import Stream
 from sessions.actions import confirm_gate, send_input, start_session
 from sessions.erasing import erase_session
 from sessions.travel import fork
 from sessions.versions import migrate
+from stateward._manifest import PolicySpec
 from tests.approvals.test_decision_page import booking
 from tests.support.artifacts import shipping
 from tests.support.cast import open_gate, state_of
@@ -112,6 +114,8 @@ def live_a_little(cast):
             confirm_gate(trip, *state_of(trip).gates, customer="customer:test", agreed=agreed)
     endpoint = {"endpoint": str(uuid4()), "host": "example.com", "events": [], "url": "", "secret": ""}
     record(cast.tenant.id, "webhook.added", endpoint)
+    set_policy(cast.tenant.id, "refunds", PolicySpec(roles=("supervisor",), expires_seconds=60))
+    record(cast.tenant.id, "workflow.registered", {"name": "outside", "version": 1, "manifest": "0" * 64})
     place_hold(cast.tenant.id, "Case 1", subject="ada", by="operator")
     set_retention(cast.tenant.id, 30, by="operator")
     moved = cast.start(first(), cents=1)

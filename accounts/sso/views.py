@@ -1,0 +1,41 @@
+"""Leaving for the identity provider, and coming back."""
+
+from allauth.socialaccount.adapter import get_adapter
+from allauth.socialaccount.providers.openid_connect import views as oidc
+from django.http import HttpRequest, HttpResponse
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+
+from accounts.sso.adapter import refusal
+
+# The errors of `requests` are OSErrors. The others come from an answer that is not a provider's.
+_PROVIDER_FAULTS = (OSError, ValueError, KeyError)
+_UNREACHABLE = (
+    "The identity provider did not answer as it should. Try again, or ask whoever runs this server."
+)
+
+
+@never_cache
+@require_safe
+def begin(request: HttpRequest) -> HttpResponse:
+    """A link and not a form, whose redirect to another site the Content-Security-Policy would stop."""
+    wanted = request.GET.get("next", "")
+    going_to = wanted if url_has_allowed_host_and_scheme(wanted, {request.get_host()}) else "/"
+    try:
+        response: HttpResponse = (
+            get_adapter().get_provider(request, "oidc").redirect(request, "login", going_to)
+        )
+    except _PROVIDER_FAULTS:
+        return refusal(request, _UNREACHABLE, 502)
+    return response
+
+
+@never_cache
+@require_safe
+def callback(request: HttpRequest, provider_id: str) -> HttpResponse:
+    try:
+        response: HttpResponse = oidc.callback(request, provider_id)
+    except _PROVIDER_FAULTS:
+        return refusal(request, _UNREACHABLE, 502)
+    return response
