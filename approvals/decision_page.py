@@ -67,7 +67,7 @@ def _agent_listens(statement: JsonObject, manifest: Manifest) -> bool:
     """Whether a rejection's message can reach a model. From a Gate node it travels on the Proposal."""
     node = manifest.nodes.get(statement["node"])
     if not isinstance(node, GateSpec):
-        return isinstance(node, AgentSpec)
+        return isinstance(node, AgentSpec) or bool(manifest.argument_slots)
     return node.rejected not in ENDINGS and any(
         isinstance(each, AgentSpec) and node.proposal in each.sees for each in manifest.nodes.values()
     )

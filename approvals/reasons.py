@@ -7,6 +7,7 @@ from django.utils.safestring import SafeString
 
 from sessions.statement_view import money
 from stateward._codec import JsonObject, visible
+from stateward._manifest import REQUEST_PREFIX
 
 
 def why_a_person(statement: JsonObject, *, after_refusal: bool) -> list[str]:
@@ -56,6 +57,8 @@ def _exception(statement: JsonObject, after_refusal: bool) -> SafeString:
             "so the Governor no longer approves it, even if <code>{}</code>.",
             unless,
         )
+    if statement["workflow"].startswith(REQUEST_PREFIX):
+        return format_html("The policy lets this pass without a person only if <code>{}</code>.", unless)
     return format_html(
         "The policy lets this pass without a person only if <code>{}</code>{}, no message from the customer "
         "is unanswered, and no person has turned down such a request in this session.",

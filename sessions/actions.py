@@ -64,9 +64,10 @@ def create_session(
         return earlier
     blank = SessionState(str(uuid4()), manifest)
     governor_of(tenant)  # it may write to the tenant's stream, which is best done in a commit of its own
+    vault = SessionVault(blank.id, tenant)
     try:
-        with transaction.atomic():
-            start = command(SessionVault(blank.id, tenant), tenant=tenant, request=request)
+        with vault.until_refused(), transaction.atomic():
+            start = command(vault, tenant=tenant, request=request)
             Stream.objects.create(id=blank.id, tenant_id=tenant)
             return Outcome(carry_out(tenant, blank, start))
     except IntegrityError:

@@ -136,6 +136,7 @@ def arrange(statement: JsonObject, manifest: Manifest, names: dict[str, str]) ->
     calls = [] if statement["kind"] == "ending" else statement["calls"]
     return {
         "title": title_of(statement),
+        "is_request": bool(manifest.argument_slots),
         "amount": amount_of(statement),
         "asked_by": names[statement["asked_by"]],
         "calls": [_call(call, statement["node"], manifest, evidence, names) for call in calls],

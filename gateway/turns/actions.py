@@ -13,6 +13,7 @@ from gateway.turns.views import turns_of
 from ledger.reading import read_events
 from sessions.commits import Locked, locked
 from sessions.models import Session
+from sessions.states import save_snapshot_if_due
 from stateward._authoring.customers import Preview
 from stateward._codec import check_size, plain
 from stateward._engine import commands
@@ -57,6 +58,7 @@ def move(session: Session, token: ApiToken, version: str, made: shapes.Move) -> 
         reservation = asked.branches[branch.id].reservation if branch.id in asked.branches else None
         if reservation:
             held.execute(commands.RecordReply(branch.id, reservation.seq, text, calls, "", *tokens, money))
+        save_snapshot_if_due(held.state)
     _raise_refusal(before, held.state, branch, accepted=reservation is not None)
     return held.state
 
@@ -113,6 +115,7 @@ def record_result(session: Session, token: ApiToken, version: str, told: shapes.
             held.execute(_result_of_a_run(before, branch, told))
         else:
             report_effect(held, told.key, told)
+        save_snapshot_if_due(held.state)
     if branch and told.outcome == "done":
         for header, body, *_ in read_events(before.id, before.seq, held.state.seq):
             if header.kind in (Kind.TOOL_REFUSED, Kind.ATTEMPT_FAILED):

@@ -263,6 +263,13 @@ def test_staff_can_hold_an_approved_request_but_not_lose_an_outcome(asker):
     assert asker.report(claimed, result=1).data["status"] == "done"
 
 
+def test_an_erased_request_is_gone(asker):
+    asker.reject(approval := asker.ask(key="k"))
+    execute_on(Session.objects.get(pk=approval), commands.Erase())
+    answers = asker.api.get(f"approvals/{approval}"), asker.claim(approval), asker.report(approval)
+    assert [refusal(each) for each in answers] == [(410, "erased")] * 3
+
+
 def test_a_real_worker_fires_the_timers_with_no_code_for_the_request(cast, worker):
     asker = Asker(cast, outcome_seconds=1)
     add_policy(cast, "brief", expires_seconds=2, remind_seconds=1)

@@ -4,6 +4,7 @@ import pytest
 from django.core.management import call_command
 
 from examples.closure import closure
+from ledger.models import Snapshot
 from ledger.rebuilding import rebuild_stream
 from stateward._cli import main as stateward
 from tests.gateway.asking import Asker, let_time_pass, refusal
@@ -95,6 +96,14 @@ def test_an_agent_that_keeps_being_refused_escalates(cast):
     agent = Outsider(cast, message="Hello")
     assert [agent.send("hand-off", to="billing").data["code"] for _ in range(4)] == ["bad_handoff"] * 4
     assert (agent.session.status, agent.turns()) == ("escalated", [])
+
+
+def test_a_long_visit_keeps_a_snapshot_and_its_latest_entries(cast, monkeypatch):
+    monkeypatch.setattr("gateway.turns.actions.REMEMBERED_ENTRIES", 4)
+    agent = at_billing(cast)
+    for amount in range(17):
+        agent.do("propose", values={"amount": amount})
+    assert (len(agent.turn["agent"]["history"]), Snapshot.objects.filter(stream=agent.id).count()) == (6, 1)
 
 
 def test_a_spent_budget_escalates(cast):
