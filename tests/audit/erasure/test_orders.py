@@ -3,6 +3,7 @@ from datetime import timedelta
 from io import BytesIO
 from threading import Event
 from types import SimpleNamespace
+from uuid import uuid4
 
 import pytest
 from django.core.files.storage import storages
@@ -14,20 +15,28 @@ from audit.erasure.holds import lift_hold, place_hold
 from audit.erasure.orders import finish_now, unfinished
 from audit.erasure.plans import Selection, plan_erasure
 from audit.erasure.retention import apply_retention, set_retention
+from audit.export import export_record
 from audit.models.holds import PendingErasure
+from console.replay import running
+from console.replay.playback import Playback, find_playback, run_path
+from console.replay.recording import read_recording
 from ledger.models import Secret, Stream
 from ledger.reading import read_events
 from ledger.vault import SessionVault
 from sessions.actions import settle_effect
+from sessions.models import Session
+from sessions.travel import fork
 from stateward import RuleViolation
 from stateward._engine.decide.calls import unknown_outcomes
+from stateward._verifier import verify
 from tests.audit.erasure.support import WAITS, erase, is_gone, let_the_worker_look_again, order, start
+from tests.console.test_recordings import CLEAN, saved  # noqa: F401
 from tests.ledger import test_artifacts
 from tests.ledger.test_artifacts import DIGEST, s3, storage  # noqa: F401
 from tests.support.artifacts import shipping
 from tests.support.cast import state_of
 from tests.support.processes import eventually
-from tests.support.running import kinds_of
+from tests.support.running import kinds_of, run_to_rest
 from tests.support.s3_server import BUCKET
 from tests.support.workflows import two_wires
 
@@ -232,3 +241,51 @@ def test_retention_takes_only_what_has_ended_is_old_enough_and_is_not_held(cast,
     finally:
         set_retention(cast.tenant.id, None, by="operator")
     assert [(body["days"], len(body["sessions"])) for body in orders_of(cast)] == [(30, 2), (30, 1)]
+
+
+def fork_of(cast, session):
+    return run_to_rest(fork(session, 2, actor=cast.token.actor).state.id)
+
+
+def test_forks_go_with_their_parent_even_one_made_after_the_plan(cast):
+    root = start(cast, message=WAITS)
+    parent = fork_of(cast, root)
+    grandchild = fork_of(cast, child := fork_of(cast, parent))
+    assert order(cast, session=parent.pk).sessions == [parent, child, grandchild]
+    late = fork_of(cast, parent)
+    finish_now(cast.tenant.id)
+    assert [is_gone(each) for each in (root, parent, child, grandchild, late)] == [
+        False,
+        True,
+        True,
+        True,
+        True,
+    ]
+
+
+def test_a_fork_has_an_age_of_its_own(cast, monkeypatch):
+    parent = start(cast)
+    young = Session.objects.get(pk=fork(parent, 2, actor=cast.token.actor).state.id)
+    days_pass(monkeypatch, 2)
+    erase(cast, older_than_days=1)
+    assert (is_gone(parent), is_gone(young)) == (True, False)
+    assert verify(BytesIO(b"".join(export_record(str(cast.tenant.id))))).sessions == 2
+
+
+def test_a_recorded_run_stays_until_its_last_session_is_erased(cast, saved):  # noqa: F811
+    playback = Playback(recording=read_recording(saved(CLEAN)), gated=[], effect="once", journal=uuid4().hex)
+    playback.save()
+    for each in (cast, cast.outsiders):
+        each.replayed = running.start_runs(each.tenant, playback)[0]
+    for each, kept in ((cast, True), (cast.outsiders, False)):
+        erase(each, session=each.replayed)
+        assert run_path(playback.workflow.digest, "r1").exists() == kept
+    playback.save()
+    assert find_playback(playback.workflow.digest).script("r1") == playback.script("r1")
+
+
+def test_a_real_worker_carries_out_an_order(cast, worker):
+    session = start(cast, "ada")
+    order(cast, subject="ada")
+    eventually(lambda: not unfinished(cast.tenant.id).exists())
+    assert is_gone(session)
