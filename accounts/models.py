@@ -23,7 +23,7 @@ class Role(models.TextChoices):
 class Scope(models.TextChoices):
     READ = "read", "read sessions and gates"
     WRITE = "write", "start sessions and send input"
-    SETTLE = "settle", "settle unknown outcomes and retry escalated sessions"
+    SETTLE = "settle", "settle unknown outcomes, retry escalated sessions and fork"
     VOUCH = "vouch", "write Facts"
     ASK = "ask", "ask for approval, claim it and report the outcome"
     ACT = "act", "take the turns of outside agents"

@@ -94,9 +94,7 @@ def _check(tenant: str, scope: Scope) -> None:
     if scope.start and scope.end and scope.start >= scope.end:
         raise BadValue("The period must begin before it ends.")
     if len(scope.sessions) > limits.PAGE_SIZE:
-        raise BadValue(
-            f"An export may name {limits.PAGE_SIZE} sessions at most. Export a period instead."
-        )
+        raise BadValue(f"An export may name {limits.PAGE_SIZE} sessions at most. Export a period instead.")
     ours = Stream.objects.filter(tenant__id=tenant, id__in=scope.sessions).exclude(id=tenant)
     for unknown in sorted(set(scope.sessions) - set(map(str, ours.values_list("id", flat=True)))):
         raise BadValue(f"There is no session {unknown}.")

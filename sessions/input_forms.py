@@ -22,7 +22,8 @@ class Field(NamedTuple):
 
 def is_correctable(state: SessionState, slot: str) -> bool:
     spec = state.manifest.slots.get(slot)
-    return spec is not None and spec.kind == "input" and slot != MESSAGE_SLOT
+    fixed = slot == MESSAGE_SLOT or slot in state.manifest.argument_slots
+    return spec is not None and spec.kind == "input" and not fixed
 
 
 def fields_of(slot: str, spec: SlotSpec, current: Json = None) -> list[Field]:

@@ -62,7 +62,7 @@ def state_panel(state: SessionState, earlier: SessionState) -> dict[str, Any]:
         "changed": [slot.name for slot in slots if slot.changed],
         "routing": state.routing,
         "handed_over": [branch for branch in state.branches.values() if branch.payload],
-        "budgets": budgets,
+        "budgets": [] if state.manifest.argument_slots else budgets,  # a request for approval spends nothing
     }
 
 

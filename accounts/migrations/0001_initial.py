@@ -26,7 +26,7 @@ class Migration(migrations.Migration):
                             choices=[
                                 ("read", "read sessions and gates"),
                                 ("write", "start sessions and send input"),
-                                ("settle", "settle unknown outcomes and retry escalated sessions"),
+                                ("settle", "settle unknown outcomes, retry escalated sessions and fork"),
                                 ("vouch", "write Facts"),
                             ],
                             max_length=20,

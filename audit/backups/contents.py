@@ -11,6 +11,8 @@ SECRET_FILES = ("secret_key", "keys/*.pem", "keys/*.key")
 OTHER_FILES = ("replays/*.json",)
 
 HomePath = Annotated[str, StringConstraints(pattern=r"^(secret_key|(keys|replays)/\w[\w.-]*)$")]
+# django-allauth is installed only with single sign-on, and its tables stay empty.
+OPTIONAL_APPS = ("account", "socialaccount")
 
 
 class Contents(BaseModel):

@@ -18,7 +18,7 @@ from psycopg import sql
 from pydantic import ValidationError
 
 from accounts.roster import record
-from audit.backups.contents import CONTENTS, Contents, copy_statement
+from audit.backups.contents import CONTENTS, OPTIONAL_APPS, Contents, copy_statement
 from audit.backups.settling import pause_open_sessions
 from ledger.artifacts import store_artifact
 from ledger.keyfiles import private_file
@@ -99,7 +99,7 @@ def _migrate_to(contents: Contents) -> None:
     for app, name in sorted(wanted - graph.nodes.keys()):
         raise RuleViolation(_CODE, f"The backup is from a later Stateward ({app} {name}). Upgrade this one.")
     require(
-        executor.loader.applied_migrations.keys() <= wanted,
+        all(app in OPTIONAL_APPS for app, _ in executor.loader.applied_migrations.keys() - wanted),
         _CODE,
         "The backup is from an earlier Stateward, so it needs a database that no command has touched yet.",
     )
@@ -111,7 +111,7 @@ def _load_tables(archive: ZipFile, contents: Contents) -> None:
     with connection.connection.cursor() as cursor:
         for table in tables:
             cursor.execute(sql.SQL("ALTER TABLE {} DISABLE TRIGGER USER").format(table))
-        cursor.execute(sql.SQL("TRUNCATE {}").format(sql.SQL(", ").join(tables)))
+        cursor.execute(sql.SQL("TRUNCATE {} CASCADE").format(sql.SQL(", ").join(tables)))
         for table in tables:
             cursor.execute(sql.SQL("ALTER TABLE {} ENABLE TRIGGER USER").format(table))
         for name, columns in contents.tables.items():

@@ -15,7 +15,14 @@ from django.conf import settings
 from django.contrib.sessions.models import Session as SignIn
 from django.utils import timezone
 
-from audit.backups.contents import CONTENTS, OTHER_FILES, SECRET_FILES, Contents, copy_statement
+from audit.backups.contents import (
+    CONTENTS,
+    OPTIONAL_APPS,
+    OTHER_FILES,
+    SECRET_FILES,
+    Contents,
+    copy_statement,
+)
 from audit.sealing.sealer import seal
 from audit.snapshots import freeze, own_connection
 from ledger.artifacts import open_stored_artifact
@@ -50,7 +57,7 @@ def take_backup(output: BinaryIO, *, keys: bool = True, artifacts: bool = True) 
         secret, other = dict(_home_files(SECRET_FILES)), dict(_home_files(OTHER_FILES))
         contents = Contents(
             taken_at=taken_at,
-            migrations=migrations,
+            migrations=[each for each in migrations if each[0] not in OPTIONAL_APPS],
             tables=_tables(),
             files={name: sha256(data).hexdigest() for name, data in (secret | other).items()},
             checkpoints=checkpoints,
@@ -78,7 +85,10 @@ def _tables() -> dict[str, list[str]]:
     return {
         model._meta.db_table: [str(field.column) for field in model._meta.local_concrete_fields]
         for model in apps.get_models(include_auto_created=True)
-        if model._meta.managed and not model._meta.proxy and model is not SignIn
+        if model._meta.app_label not in OPTIONAL_APPS
+        and model._meta.managed
+        and not model._meta.proxy
+        and model is not SignIn
     }
 
 
