@@ -9,6 +9,7 @@ from django.db import IntegrityError, transaction
 from ledger.models import Stream
 from ledger.vault import SessionVault, keyed_digest
 from sessions.commits import carry_out, execute, locked
+from sessions.erasing import started_an_erased_session
 from sessions.governor import governor_of
 from sessions.models import RequestKey, Session
 from sessions.registry import find_workflow
@@ -62,6 +63,11 @@ def create_session(
     """`command` gets the new session's vault, and its `tenant` and `request` by name."""
     if earlier := _earlier(tenant, request):
         return earlier
+    require(
+        not (request and started_an_erased_session(tenant, request["key"])),
+        "erased",
+        "This was already started, and its session has since been erased.",
+    )
     blank = SessionState(str(uuid4()), manifest)
     governor_of(tenant)  # it may write to the tenant's stream, which is best done in a commit of its own
     vault = SessionVault(blank.id, tenant)

@@ -1,7 +1,9 @@
 """Erasing one session from the database. Finding the sessions, and their files, is the audit app's job."""
 
 from ledger.erasing import erase_contents
+from ledger.vault import keyed_digest
 from sessions.commits import locked
+from sessions.models import ErasedKey, RequestKey
 from stateward._engine.commands import Erase
 
 
@@ -10,5 +12,19 @@ def erase_session(tenant: object, session: object) -> bool:
     with locked(tenant, session) as held:
         state = held.execute(Erase())
         if state.erased:
+            keys = RequestKey.objects.filter(scope=state.tenant, stream__id=state.id).values_list(
+                "key", flat=True
+            )
+            ErasedKey.objects.bulk_create(
+                (ErasedKey(_digest(state.tenant, key)) for key in keys), ignore_conflicts=True
+            )
             erase_contents(state.id, state.seq)
         return state.erased
+
+
+def started_an_erased_session(tenant: str, key: str) -> bool:
+    return ErasedKey.objects.filter(digest=_digest(tenant, key)).exists()
+
+
+def _digest(tenant: str, key: str) -> str:
+    return keyed_digest(f"erased key\n{tenant}\n{key}".encode())

@@ -86,6 +86,15 @@ class RequestKey(models.Model):
         return self.key
 
 
+class ErasedKey(models.Model):
+    """A keyed digest of the idempotency key that started an erased session, so that it starts no second one."""
+
+    digest = models.CharField(max_length=64, primary_key=True)
+
+    def __str__(self) -> str:
+        return self.digest
+
+
 class KeptArtifact(models.Model):
     """An artifact that the session's events refer to, as the first of them describes it."""
 

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from ledger.waking import wake
 from sessions.models import Work
-from sessions.registry import find_workflow
+from sessions.registry import find_workflow, load_manifest
 from stateward._engine.decide import Change
 from stateward._engine.due import due
 from stateward._engine.state import SessionState
@@ -39,7 +39,7 @@ def schedule(state: SessionState, branches: Iterable[str], held: str | None = No
             closed.append(name)
             continue
         due_at = max(times[name], state.at) if name in times else None
-        woken = name in times and times[name] <= now and name != held
+        woken = name in times and times[name] <= now and name != held and not state.manifest.outside
         rows.append(
             Work(
                 stream_id=state.id,
@@ -78,7 +78,8 @@ def wake_overdue(
     overdue = Work.objects.filter(unattended(now), Q(woken_at=None) | Q(woken_at__lt=given_up_on))
     queues = set(overdue.values_list("manifest", "waits_for").distinct())
     runnable = {digest for digest, _ in queues if find_workflow(digest)}
-    if unmarked := {digest for digest, queue in queues if not queue} - runnable:
+    unmarked = {digest for digest, queue in queues if not queue} - runnable
+    if unmarked := {digest for digest in unmarked if not load_manifest(digest).outside}:
         lacking = overdue.filter(manifest__in=unmarked, waits_for="").select_for_update(skip_locked=True)
         with transaction.atomic():
             Work.objects.filter(pk__in=lacking[:_SWEEP_BATCH]).update(waits_for=VERSION_QUEUE)

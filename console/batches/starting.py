@@ -12,6 +12,7 @@ from django.utils import timezone
 from console.batches.reader import Problem, Reader, Row
 from ledger.vault import keyed_digest
 from sessions.actions import start_session
+from sessions.erasing import started_an_erased_session
 from sessions.models import RequestKey, Session
 from stateward import RuleViolation, Workflow
 from stateward import _limits as limits
@@ -61,7 +62,7 @@ class Batch:
             earlier = set(used.values_list("key", flat=True))
             for row, key in chunk:
                 problems = row.problems
-                if key in earlier:
+                if key in earlier or started_an_erased_session(str(self._tenant), key):
                     self.tally.skipped += 1
                 elif problems or (problems := self._start(row, key)):
                     self.tally.errors += 1

@@ -11,6 +11,10 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="ErasedKey",
+            fields=[("digest", models.CharField(max_length=64, primary_key=True, serialize=False))],
+        ),
+        migrations.CreateModel(
             name="Release",
             fields=[
                 (

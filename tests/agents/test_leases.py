@@ -12,7 +12,7 @@ from sessions.models import Work
 from stateward import COMPLETED, Budget, EffectKey, Fact, Input, State, Step, Workflow, read, tool
 from stateward._engine.state import LONG_AGO
 from tests.support.cast import state_of
-from tests.support.running import kinds_of, run_to_rest
+from tests.support.running import kinds_of, run_to_rest, unloaded_version
 
 
 class Job(State):
@@ -153,7 +153,7 @@ def test_the_sweeper_wakes_work_whose_message_was_lost(cast, woken, skip_time):
 
 def test_the_sweeper_leaves_work_for_which_this_worker_has_no_code(cast, woken):
     session = cast.start(refund, message="Hello", run=False)
-    Work.objects.filter(stream=session.pk).update(manifest="0" * 64, woken_at=None)
+    Work.objects.filter(stream=session.pk).update(manifest=unloaded_version(), woken_at=None)
     woken.clear()
     work.wake_overdue()
     assert str(session.pk) not in woken

@@ -39,6 +39,7 @@ THE_RECORD = {
     "RateWindow",
     "Delivery",
     "Lane",
+    "ErasedKey",
     "StepTime",
     "LogLeaf",
     "Checkpoint",

@@ -108,3 +108,11 @@ def test_postgresql_lets_a_body_go_only_by_an_erasure(cast):
         with pytest.raises(RuleViolation, match="no erasure accounts"):
             list(read_events(str(kept.pk)))
         transaction.set_rollback(True)
+
+
+def test_the_key_of_an_erased_session_starts_no_second_one(cast):
+    def start(api):
+        return api.post("sessions", {"workflow": "refund"}, Idempotency_Key="order 7")
+
+    erase_session(cast.tenant.id, start(cast.api).data["id"])
+    assert (start(cast.api).status_code, start(cast.outsiders.api).status_code) == (410, 201)

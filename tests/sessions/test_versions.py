@@ -15,7 +15,7 @@ from tests.support import versions as payouts
 from tests.support.cast import open_gate, state_of
 from tests.support.installation import SERVER
 from tests.support.processes import eventually
-from tests.support.running import kinds_of, known, run_to_rest
+from tests.support.running import kinds_of, known, run_to_rest, unloaded_version
 
 ADD_KEY = """
 from accounts.actions import add_key
@@ -113,8 +113,8 @@ def test_a_worker_with_the_old_code_is_shut_out(cast, waiting):
 def test_the_console_says_when_no_worker_has_the_version(cast, waiting, finds_it):
     cast.supervisor.sign(open_gate(waiting))
     rows = Work.objects.filter(stream=waiting.pk)
-    rows.update(manifest="0" * 64, woken_at=None)
-    finds_it() if finds_it else run_branch(str(waiting.pk), "main", "0" * 64)
+    rows.update(manifest=unloaded_version(), woken_at=None)
+    finds_it() if finds_it else run_branch(str(waiting.pk), "main", unloaded_version())
     for path in ("/sessions/", f"/sessions/{waiting.pk}/"):
         assert escape("a worker that has this session's version") in cast.support.client.get(path).text
     rows.update(manifest=waiting.manifest)

@@ -5,8 +5,9 @@ from django.utils import timezone
 from agents.driver import run_branch
 from ledger.reading import read_events
 from sessions.models import Session, Work
-from sessions.registry import register_finder
+from sessions.registry import register_finder, store_manifest
 from sessions.work import unattended
+from tests.sdk.workflows import Bank, errand
 
 _workflows = {}
 register_finder(_workflows.get)
@@ -29,3 +30,10 @@ def run_to_rest(session_id):
 
 def kinds_of(session):
     return [event.header.kind for event in read_events(str(session.pk))]
+
+
+def unloaded_version():
+    """The digest of a stored manifest for which no process has the code."""
+    manifest = errand(Bank(), version=404)._manifest
+    store_manifest(manifest)
+    return manifest.digest
