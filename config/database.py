@@ -7,18 +7,26 @@ import psycopg
 from django.conf import settings
 from django.db import connection, connections
 from psycopg import ProgrammingError
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from config.errors import SetupError
 
 # A machine that vanishes closes no connection, and the system's own patience is a matter of hours.
-NETWORK_PATIENCE = {
-    "connect_timeout": 5,
+NETWORK_PATIENCE: dict[str, Any] = {
+    "connect_timeout": 10,
     "keepalives_idle": 10,
     "keepalives_interval": 2,
     "keepalives_count": 3,
     "tcp_user_timeout": 15_000,
 }
+
+
+def with_time_outs(url: str) -> str:
+    """For every connection alike: Django's, the broker's and the one that listens."""
+    try:
+        return url and make_conninfo("", **(NETWORK_PATIENCE | conninfo_to_dict(url)))
+    except ProgrammingError:
+        return url  # database_settings() refuses it
 
 
 def database_settings(url: str, variable: str = "DATABASE_URL") -> dict[str, Any]:
@@ -40,7 +48,6 @@ def database_settings(url: str, variable: str = "DATABASE_URL") -> dict[str, Any
         "HOST": options.pop("host", ""),
         "PORT": options.pop("port", ""),
         "OPTIONS": {
-            **NETWORK_PATIENCE,
             **options,
             # By default the pool would back off for minutes, and so outlast the outage.
             "pool": {"min_size": 1, "max_size": 10, "timeout": 2, "reconnect_timeout": 1},
@@ -69,8 +76,8 @@ def connect(url: str, variable: str = "DATABASE_URL") -> psycopg.Connection:
 
 def use_database(url: str) -> None:
     """Call before the first query. Child processes inherit the choice."""
-    os.environ["DATABASE_URL"] = settings.DATABASE_URL = url
-    settings.DATABASES["default"].update(database_settings(url))
+    os.environ["DATABASE_URL"], settings.DATABASE_URL = url, with_time_outs(url)
+    settings.DATABASES["default"].update(database_settings(settings.DATABASE_URL))
 
 
 def close_database() -> None:

@@ -1,9 +1,9 @@
 """The worker's code, with each fault made to happen at an exact moment."""
 
 import pytest
-from django.db import connection
+from django.db import OperationalError, connection
 
-from agents import driver
+from agents import driver, store
 from agents.heartbeat import Heartbeat
 from examples.refund import refund
 from sessions import work
@@ -109,6 +109,25 @@ def test_a_step_that_kills_its_worker_every_time_escalates(cast, skip_time, monk
         expire_lease(session.pk)
         session = run_to_rest(session.pk)
     assert (session.status, kinds_of(session).count("attempt.failed")) == ("escalated", 3)
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_a_result_is_recorded_once_if_the_connection_breaks_around_its_commit(cast, monkeypatch, committed):
+    commit, calls = store.commit, []
+
+    def breaking(change, lease):
+        monkeypatch.setattr(store, "commit", commit)
+        if committed:
+            commit(change, lease)
+        raise OperationalError
+
+    def body(key, text):
+        calls.append(key)
+        monkeypatch.setattr(store, "commit", breaking)
+        return text
+
+    session = cast.start(job("once", body), text="x")
+    assert (session.status, session.late_results, len(calls)) == ("completed", 0, 1)
 
 
 def test_a_step_whose_reads_changed_runs_again(cast):

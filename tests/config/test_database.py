@@ -2,7 +2,7 @@ import pytest
 from celery import current_app
 from django.db import connection
 
-from config.database import database_settings
+from config.database import database_settings, with_time_outs
 from config.prepare import prepare_database
 
 
@@ -18,6 +18,11 @@ def test_both_forms_of_database_url_keep_every_option(url):
     fields = [parsed[name] for name in ("USER", "PASSWORD", "HOST", "PORT", "NAME")]
     assert fields == ["ann", "p@ss", "db.example", "6543", "shop"]
     assert parsed["OPTIONS"]["sslmode"] == "verify-full"
+
+
+def test_time_outs_are_added_unless_the_url_has_its_own():
+    options = database_settings(with_time_outs("postgresql:///shop?connect_timeout=3"))["OPTIONS"]
+    assert (options["connect_timeout"], options["keepalives_idle"]) == ("3", "10")
 
 
 @pytest.mark.usefixtures("database")

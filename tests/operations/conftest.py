@@ -36,15 +36,15 @@ class Caller:
 
 
 @pytest.fixture(scope="package")
-def _deployment(tmp_path_factory):
+def deployment(tmp_path_factory):
     with Stack(tmp_path_factory.mktemp("stack"), workers=1, webs=1, env=ENVIRONMENT) as stack:
         yield stack, stack.output("token")
 
 
 @pytest.fixture
-def stack(_deployment):
+def stack(deployment):
     """One worker and one web server on an outside PostgreSQL and Redis. What a test stopped is started again."""
-    stack, _ = _deployment
+    stack, _ = deployment
     for part in (stack.postgres, stack.redis, stack.workers[0], stack.webs[0]):
         part.thaw()
         part.start()
@@ -52,8 +52,8 @@ def stack(_deployment):
 
 
 @pytest.fixture
-def caller(stack, _deployment, tmp_path):
-    headers = {"Authorization": f"Bearer {_deployment[1]}"}
+def caller(stack, deployment, tmp_path):
+    headers = {"Authorization": f"Bearer {deployment[1]}"}
     with httpx.Client(base_url=stack.webs[0].url, headers=headers, timeout=60, trust_env=False) as client:
         caller = Caller(client, tmp_path)
         yield caller

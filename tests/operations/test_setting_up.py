@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from contextlib import suppress
 
 import httpx
 import psycopg
@@ -17,9 +18,9 @@ PUBLIC = "stateward.example.com"
 
 
 @pytest.fixture(scope="module")
-def site(_deployment, tmp_path_factory):
+def site(deployment, tmp_path_factory):
     """Migrated by its owner, and then run by a plain role, on the queue in PostgreSQL."""
-    postgres, password = _deployment[0].postgres, secrets.token_hex(8)
+    postgres, password = deployment[0].postgres, secrets.token_hex(8)
     postgres.start()
     with postgres.connect() as database:
         for role in ("bank_owner", "bank"):
@@ -106,7 +107,7 @@ def test_plain_http_is_sent_to_the_public_address_and_other_hosts_are_refused(si
     assert proxy.get("/sign-in/", headers={"Host": "other.example.com"}).status_code == 400
 
 
-def test_djangos_deployment_checks_and_the_doctor_find_nothing(site):
+def test_djangosdeployment_checks_and_the_doctor_find_nothing(site):
     check, doctor = site.spawn("check", "--deploy", "--fail-level", "WARNING"), site.run("doctor")
     assert (check.communicate()[1], check.returncode) == ("", 0)
     assert {line.split()[0] for line in doctor.stdout.splitlines()} == {"ok"}, doctor.stdout
@@ -136,6 +137,36 @@ def test_the_doctor_names_each_fault_and_no_password(site, monkeypatch):
     assert [fault for fault in [*faults, "role owns the database"] if fault not in result.stdout] == []
     assert result.returncode == 1
     assert site.password not in result.stdout + result.stderr
+
+
+def test_an_embedded_installation_moves_to_a_real_database(site, deployment, installation):
+    with deployment[0].postgres.connect() as database:
+        database.execute("CREATE DATABASE moved OWNER bank_owner")
+    token = installation.run("token").stdout.strip()
+    assert installation.run("backup", "--output", "move.zip").returncode == 0
+    installation.env |= {
+        "STATEWARD_HOME": str(installation.folder / "elsewhere"),
+        "DATABASE_URL": make_conninfo(site.plain, dbname="moved"),
+        "DATABASE_OWNER_URL": make_conninfo(site.owner, dbname="moved"),
+    }
+    restored = installation.run("restore", "--no-pause", "move.zip")
+    assert (restored.returncode, restored.stderr) == (0, "")
+    del installation.env["DATABASE_OWNER_URL"]
+    installation.spawn("web")
+    request = {"workflow": "refund", "inputs": {"message": "Hello"}}
+
+    def start():
+        with suppress(httpx.ConnectError):
+            headers = {"Authorization": f"Bearer {token}"}
+            return httpx.post(
+                f"{installation.url}/api/v1/sessions",
+                json=request,
+                headers=headers,
+                trust_env=False,
+                timeout=60,
+            )
+
+    assert eventually(start, seconds=90).status_code == 201
 
 
 def test_a_process_without_the_shared_keys_does_not_start(site, monkeypatch, tmp_path):

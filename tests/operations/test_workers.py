@@ -3,6 +3,8 @@
 import signal
 import time
 
+import pytest
+
 from tests.support.contention import notes
 from tests.support.processes import eventually
 
@@ -66,3 +68,23 @@ def test_sigterm_lets_a_running_call_finish_and_begins_no_other(stack, caller):
     worker.start()
     caller.reaches(waiting, "completed")
     assert "ERROR" not in worker.log.read_text()[logged:]
+
+
+@pytest.mark.parametrize(
+    ("limit", "workflow", "says"),
+    [
+        ("MOST_HUNG_THREADS = 1", "stalling", "calls have hung"),
+        ("FROZEN_SECONDS = 5", "freezing", "in freeze"),
+    ],
+)
+def test_a_worker_that_only_a_restart_can_mend_exits(stack, caller, limit, workflow, says):
+    stack.workers[0].kill()
+    (stack.folder / f"{workflow}.py").write_text(
+        "from config.management.commands import worker\n"
+        f"from tests.operations.workflows import {workflow}\n"
+        f"worker.{limit}\n"
+    )
+    worker = stack.add_worker(STATEWARD_WORKFLOWS=workflow)
+    caller.start(workflow, "held")
+    eventually(lambda: not worker.running, seconds=60)
+    assert (worker.stop(), says in worker.log.read_text()) == (1, True)
