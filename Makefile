@@ -4,7 +4,7 @@ SESSIONS ?= 1000
 SEED ?= 1
 PROVIDE := PYTHON="$(PYTHON)" scripts/provide.sh
 
-.PHONY: install demo test test-small-model lint bench chaos soak constraints
+.PHONY: install demo test test-small-model lint bench chaos soak fuzz constraints
 
 install: .venv/server.stamp
 	@$(PROVIDE) postgres
@@ -44,6 +44,14 @@ chaos: install
 soak: install
 	@$(PROVIDE) redis
 	@$(BIN)/python -m benchmarks.chaos.soak $(ARGS)
+
+# atheris gets a folder of its own, so that nothing else runs with it.
+fuzz: .venv/dev.stamp .venv/atheris
+	PYTHONPATH=.venv/atheris $(BIN)/python scripts/fuzz.py $(ARGS)
+
+.venv/atheris: | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $@ 'atheris>=3,<4' || \
+		$(BIN)/python -m pip install --quiet --target $@ 'atheris>=3,<4'
 
 # Keeps the pins that still fit. ARGS=--upgrade moves them all.
 constraints: $(BIN)/uv

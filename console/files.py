@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
 
+from stateward import _limits as limits
 from stateward._codec import Json, loads
 from stateward._errors import BadValue
 
-LARGEST_FILE_BYTES = 64 * 1024 * 1024
 WINDOWS = "cp1252"
 _MARKS = ((codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
 _NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF-")
@@ -46,7 +46,7 @@ class TextFile:
     def _chunks(self) -> Iterator[bytes]:
         self._file.seek(0)
         while chunk := self._file.read(_CHUNK_BYTES):
-            if self._file.tell() > LARGEST_FILE_BYTES:
+            if self._file.tell() > limits.FILE_BYTES:
                 raise _too_large(self.name)
             yield chunk
 
@@ -77,9 +77,7 @@ class TextFile:
 
 
 def _too_large(name: str) -> BadValue:
-    return BadValue(
-        f"{name} holds more than {LARGEST_FILE_BYTES // 2**20} MiB, which is the limit. Split it."
-    )
+    return BadValue(f"{name} holds more than {limits.FILE_BYTES // 2**20} MiB, which is the limit. Split it.")
 
 
 @contextmanager
@@ -90,7 +88,7 @@ def open_seekable(path: Path) -> Iterator[IO[bytes]]:
     except OSError as error:
         raise BadValue(f"Cannot read {path}: {error.strerror}.") from None
     with file:
-        yield file if file.seekable() else io.BytesIO(file.read(LARGEST_FILE_BYTES + 1))
+        yield file if file.seekable() else io.BytesIO(file.read(limits.FILE_BYTES + 1))
 
 
 def read_text(path: Path) -> str:

@@ -8,13 +8,13 @@ from accounts.roster import OPERATOR, record
 from gateway.models import RequestPolicy
 from gateway.projection import POLICY_REMOVED, POLICY_SET
 from ledger.append import lock_stream
+from stateward import _limits as limits
 from stateward._codec import JsonObject, loads_stored, plain
 from stateward._errors import RuleViolation, require
 from stateward._manifest import PolicySpec
 from stateward._manifest_checks import suggest
 
 USUAL_OUTCOME_SECONDS = 600
-MOST_POLICIES = 200
 
 
 def gate_of(policy: RequestPolicy) -> PolicySpec:
@@ -35,7 +35,11 @@ def set_policy(
     lock_stream(str(tenant))
     policies = RequestPolicy.objects.filter(tenant__id=str(tenant))
     others = policies.exclude(name=name).count()
-    require(others < MOST_POLICIES, "too_large", f"There may be {MOST_POLICIES} request policies at most.")
+    require(
+        others < limits.REQUEST_POLICIES,
+        "too_large",
+        f"There may be {limits.REQUEST_POLICIES} request policies at most.",
+    )
     rules: JsonObject = {"actions": sorted(set(actions)), "outcome_seconds": outcome_seconds}
     if (same := policies.filter(name=name, **rules).first()) and gate_of(same) == gate:
         return

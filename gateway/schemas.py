@@ -1,10 +1,10 @@
 """JSON Schemas that come from outside, which must be cheap to check and refer to nothing else."""
 
+from stateward import _limits as limits
 from stateward._codec import Json, JsonObject, dumps
 from stateward._errors import BadValue, WorkflowError
 from stateward._schemas import normalise
 
-LARGEST_SCHEMA_BYTES = 32 * 1024
 # A regular expression can take for ever, and would hold up every tenant meanwhile.
 _COSTLY = {"pattern": str, "patternProperties": dict, "uniqueItems": bool}
 _MAPS = ("properties", "dependentSchemas")
@@ -49,8 +49,10 @@ def _spelled(key: str, part: Json) -> Json:
 
 
 def _check_size(schema: JsonObject, where: str) -> None:
-    if len(dumps(schema)) > LARGEST_SCHEMA_BYTES:
-        raise BadValue(f"The schema of {where} is larger than the limit of {LARGEST_SCHEMA_BYTES:,} bytes.")
+    if len(dumps(schema)) > limits.OUTSIDE_SCHEMA_BYTES:
+        raise BadValue(
+            f"The schema of {where} is larger than the limit of {limits.OUTSIDE_SCHEMA_BYTES:,} bytes."
+        )
 
 
 def inferred_schema(arguments: JsonObject) -> JsonObject:

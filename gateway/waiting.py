@@ -9,13 +9,12 @@ from django.db import connection
 
 from accounts.api import query_number
 from ledger.models import Stream
+from stateward import _limits as limits
 
-LONGEST_WAIT_SECONDS = 30
-MOST_WAITERS = 200
-WAIT_QUERY = {"wait": {"type": "integer", "minimum": 0, "maximum": LONGEST_WAIT_SECONDS}}
+WAIT_QUERY = {"wait": {"type": "integer", "minimum": 0, "maximum": limits.WAIT_SECONDS}}
 
 _LONGEST_PAUSE = 0.5
-_seats = BoundedSemaphore(MOST_WAITERS)
+_seats = BoundedSemaphore(limits.WAITING_CALLS)
 
 Answer = TypeVar("Answer")
 
@@ -23,8 +22,8 @@ Answer = TypeVar("Answer")
 def waited(
     session: object, query: Mapping[str, Any], read: Callable[[], Answer], ready: Callable[[Answer], object]
 ) -> Answer:
-    """Each waiter takes a thread but no connection. Beyond `MOST_WAITERS`, the answer comes at once."""
-    deadline = time.monotonic() + query_number(query, "wait", 0, most=LONGEST_WAIT_SECONDS)
+    """Each waiter takes a thread but no connection. Beyond `limits.WAITING_CALLS`, the answer comes at once."""
+    deadline = time.monotonic() + query_number(query, "wait", 0, most=limits.WAIT_SECONDS)
     version = Stream.objects.filter(id=str(session)).values_list("seq", flat=True)
     seen, answer, pause = version.get(), read(), 0.05
     if not _seats.acquire(blocking=False):

@@ -3,7 +3,8 @@
 from pydantic_ai.exceptions import ModelConnectionError, ModelHTTPError, ModelRequestRejectedError, UserError
 
 from agents.providers.spec import KEY_VARIABLES, Spec
-from agents.providers.transport import RESPONSE_BYTES, Redirected, ResponseTooLarge
+from agents.providers.transport import Redirected, ResponseTooLarge
+from stateward import _limits as limits
 from stateward._codec import shorten
 from stateward._loop.models import ModelError
 
@@ -22,7 +23,7 @@ def explain(error: Exception, spec: Spec, seconds: float) -> ModelError:
             billed=False,
         )
     if _caused_by(error, ResponseTooLarge):
-        return ModelError(f"{spec.name} sent more than {RESPONSE_BYTES:,} bytes.")
+        return ModelError(f"{spec.name} sent more than {limits.MODEL_RESPONSE_BYTES:,} bytes.")
     if isinstance(error, ModelConnectionError):
         if error.phase in ("pool", "connect"):
             return ModelError(f"{spec.name} could not be reached. Check its address.", billed=False)

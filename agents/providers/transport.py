@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 import httpx2
 
+from stateward import _limits as limits
+
 Result = TypeVar("Result")
 
-RESPONSE_BYTES = 8 * 1024 * 1024
 # Only connecting has a limit of its own. The request's time-out covers the whole call.
 TIMEOUT = httpx2.Timeout(None, connect=10)
 
@@ -46,7 +47,7 @@ class BoundedClient(httpx2.AsyncClient):
                 raise Redirected
             async for chunk in response.aiter_bytes():
                 body += chunk
-                if len(body) > RESPONSE_BYTES:
+                if len(body) > limits.MODEL_RESPONSE_BYTES:
                     raise ResponseTooLarge
         headers = response.headers.copy()
         headers.pop("content-encoding", None)  # The body is decoded already.

@@ -14,11 +14,11 @@ from django.utils import timezone
 from audit.erasure.holds import find_session, holds_on
 from audit.models.holds import Hold
 from sessions.models import Erasure, Session, Subject
+from stateward import _limits as limits
 from stateward._codec import label
 from stateward._errors import BadValue
 from stateward._manifest import ENDINGS
 
-SESSIONS_IN_AN_ERASURE = 10_000
 LONGEST_AGE_DAYS = 36_500
 _BATCH = 1_000
 
@@ -79,8 +79,8 @@ def plan_erasure(tenant: object, selection: Selection) -> Plan:
         holds = holds_on(tenant, {session.pk for session in batch})
         plan.held += [Held(session, holds[session.pk]) for session in batch if session.pk in holds]
         plan.sessions += [session for session in batch if session.pk not in holds]
-        plan.more = len(plan.sessions) > SESSIONS_IN_AN_ERASURE
-    del plan.sessions[SESSIONS_IN_AN_ERASURE:]
+        plan.more = len(plan.sessions) > limits.SESSIONS_IN_AN_ERASURE
+    del plan.sessions[limits.SESSIONS_IN_AN_ERASURE :]
     if subject := selection.subject:
         alike = Subject.objects.filter(stream__tenant__id=plan.tenant, subject__iexact=subject.strip())
         exact = Subject.objects.filter(subject=subject).values("stream")

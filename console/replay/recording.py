@@ -1,6 +1,7 @@
 """Reads recorded runs, and turns each into a script for the model, the customer and the tools."""
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -78,9 +79,10 @@ Record = TypeVar("Record", bound=_Record)
 
 
 def read_recording(path: Path) -> Recording:
-    runs = list(_read(path, _Run))
+    runs = list(islice(_read(path, _Run), limits.RECORDED_RUNS + 1))
     if not 0 < len(runs) <= limits.RECORDED_RUNS:
-        raise BadValue(f"{path} holds {len(runs):,} runs. A replay takes from 1 to {limits.RECORDED_RUNS:,}.")
+        held = "too many" if runs else "0"
+        raise BadValue(f"{path} holds {held} runs. A replay takes from 1 to {limits.RECORDED_RUNS:,}.")
     tools = [tool for _, tool in _read(_beside(path, "tools.json"), RecordedTool)]
     scripts: dict[str, Script] = {}
     for place, run in runs:

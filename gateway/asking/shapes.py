@@ -4,23 +4,24 @@ from typing import Any
 
 from pydantic import BaseModel, Field, StrictBool
 
+from stateward import _limits as limits
 from stateward._client.answers import ApprovalStatus
 
 ACTION = r"[A-Za-z_][A-Za-z0-9_.-]{0,63}"
-MOST_ARGUMENTS = 100
-MOST_EVIDENCE = 50
 
 
 class Ask(BaseModel):
     action: str = Field(pattern=f"^{ACTION}$")
-    arguments: dict[str, Any] = Field(default={}, max_length=MOST_ARGUMENTS)
+    arguments: dict[str, Any] = Field(default={}, max_length=limits.REQUEST_ARGUMENTS)
     policy: str
     key: str | None = Field(
         default=None, min_length=1, max_length=1_000, description="The same key gives the same request."
     )
-    evidence: dict[str, Any] = Field(default={}, max_length=MOST_EVIDENCE, description="Shown as unverified.")
+    evidence: dict[str, Any] = Field(
+        default={}, max_length=limits.REQUEST_EVIDENCE, description="Shown as unverified."
+    )
     facts: dict[str, Any] = Field(
-        default={}, max_length=MOST_EVIDENCE, description="Needs the scope `vouch`."
+        default={}, max_length=limits.REQUEST_EVIDENCE, description="Needs the scope `vouch`."
     )
     editable: StrictBool = True
     arguments_schema: dict[str, Any] | None = Field(

@@ -9,14 +9,13 @@ from gateway.projection import WORKFLOW_REGISTERED
 from gateway.schemas import checked_schema
 from ledger.append import lock_stream
 from sessions.registry import configured_workflows, store_manifest
+from stateward import _limits as limits
 from stateward._authoring.policy import Budget, compile_budget
 from stateward._codec import JsonObject
 from stateward._errors import BadValue, WorkflowError, refuse_if, require
 from stateward._manifest import AgentSpec, Manifest
 from stateward._manifest_checks import check_manifest
 from stateward._references import schema_has_secret
-
-MOST_VERSIONS = 1_000
 
 
 def read_manifest(sent: JsonObject) -> Manifest:
@@ -76,7 +75,9 @@ def register(token: ApiToken, manifest: Manifest) -> bool:
         )
         return False
     require(
-        known.count() < MOST_VERSIONS, "too_large", f"{MOST_VERSIONS:,} manifests may be registered at most."
+        known.count() < limits.REGISTERED_MANIFESTS,
+        "too_large",
+        f"{limits.REGISTERED_MANIFESTS:,} manifests may be registered at most.",
     )
     store_manifest(manifest)
     body = {"name": name, "version": version, "manifest": manifest.digest}

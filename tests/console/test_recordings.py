@@ -7,7 +7,6 @@ import pytest
 from django.conf import settings
 from django.core.management import CommandError, call_command
 
-from console import files
 from console.replay import running
 from console.replay.playback import Playback
 from console.replay.recording import read_recording
@@ -105,7 +104,7 @@ def test_a_bad_file_is_refused_by_line(saved, content, words):
 
 
 def test_a_file_that_unpacks_past_the_limit_is_refused(saved, monkeypatch):
-    monkeypatch.setattr(files, "LARGEST_FILE_BYTES", 2**20)
+    monkeypatch.setattr("stateward._limits.FILE_BYTES", 2**20)
     with pytest.raises(RuleViolation, match="more than 1 MiB"):
         read_recording(saved(gzip.compress(b" " * (2**20 + 1))))
 

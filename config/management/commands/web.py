@@ -10,6 +10,7 @@ from django.db import connection
 
 from config.errors import SetupError
 from config.lifeline import Lifeline
+from console.heads import BoundedHeads
 from sessions.chat.stream import end_streams
 from sessions.versions import check_versions
 from stateward import _limits as limits
@@ -24,6 +25,7 @@ class Command(BaseCommand):
         connection.close()
         config = uvicorn.Config(
             "config.asgi:application",
+            http=BoundedHeads,
             lifespan="off",
             log_config=None,
             access_log=False,

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from stateward import _limits as limits
 from stateward._authoring.customers import Preview
 from stateward._authoring.migrations import Migration, check_migrations
 from stateward._authoring.nodes import Agent, Node, compile_node, handoffs_of, tools_of
@@ -46,6 +47,8 @@ class Workflow:
         model: Model | None = None,
         migrations: Sequence[Migration] = (),
     ) -> None:
+        if len(nodes) > limits.NODES:  # before the work of compiling them
+            raise WorkflowError(f"Workflow {name!r} may have {limits.NODES:,} nodes at most.")
         self.name = name
         self.version = version
         self._model = model

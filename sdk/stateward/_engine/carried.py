@@ -5,7 +5,7 @@ Events store this form, so it is spelt out here and does not follow the state's 
 
 from datetime import datetime
 
-from stateward._codec import Json, JsonObject, write_time
+from stateward._codec import Json, JsonObject, dumps, write_time
 from stateward._engine.state import MAIN, Branch, Call, Cell, Halt, PutAside, SessionState, Turn
 
 
@@ -95,7 +95,8 @@ def _write_turn(turn: Turn, *, unheard: bool) -> JsonObject:
 
 def read_cell(cell: JsonObject, seq: int) -> Cell:
     at, origin = datetime.fromisoformat(cell["at"]), cell["origin"] and _read_call(cell["origin"])
-    return Cell(cell["value"], cell["status"], cell["source"], at, seq, seq, note=cell["note"], origin=origin)
+    more = {"note": cell["note"], "origin": origin, "size": len(dumps(cell["value"]))}
+    return Cell(cell["value"], cell["status"], cell["source"], at, seq, seq, **more)
 
 
 def _read_call(call: JsonObject) -> Call:

@@ -78,6 +78,8 @@ class Cell:
     """Why a Proposal was rejected, in the words that its model may see."""
     origin: Call | None = None
     """The call that fetches a Fact again when it has aged."""
+    size: int = 0
+    """About how many bytes the value takes as JSON."""
 
 
 @dataclass(frozen=True, slots=True)

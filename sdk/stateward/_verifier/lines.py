@@ -85,6 +85,8 @@ class Lines:
             raise RuleViolation(
                 "tampered", "An editor has saved this file anew. Use the file as it was exported."
             )
+        if len(line) == limits.EXPORT_LINE_BYTES and not line.endswith(b"\n"):
+            raise RuleViolation("tampered", f"The line is longer than the limit of {len(line):,} bytes.")
         if kind == "event" and self.coming in ("stream", "leaf", "checkpoint", "artifact", "end"):
             raise RuleViolation("tampered", "The event is missing.")
         if self.coming != kind or (kind != "export" and list(record)[1:] != _FIELDS[kind]):

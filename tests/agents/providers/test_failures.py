@@ -5,7 +5,7 @@ import traceback
 
 import pytest
 
-from agents.providers.transport import RESPONSE_BYTES
+from stateward import _limits as limits
 from stateward._loop.models import ModelError
 from tests.agents.providers.asking import ask
 from tests.support.model_server import KEYS, Answer, Cut, Failure, Hang, Raw
@@ -64,7 +64,7 @@ def test_the_time_out_covers_the_whole_call(server, provider):
         (Cut(), "broke during the call"),
         (Raw(b"<html>Welcome</html>", headers={"content-type": "text/html"}), "could not be read"),
         (Raw(b'{"id": '), "could not be read"),
-        (Answer("x" * RESPONSE_BYTES), "sent more than"),
+        (Answer("x" * limits.MODEL_RESPONSE_BYTES), "sent more than"),
     ],
 )
 def test_a_call_that_may_have_run_is_retried_and_paid(failure_of, answer, words):

@@ -229,7 +229,7 @@ def test_retention_takes_only_what_has_ended_is_old_enough_and_is_not_held(cast,
     spared = [start(cast, message=WAITS), start(cast, "ben"), start(cast.outsiders)]
     hold(cast, subject="ben")
     set_retention(cast.tenant.id, 30, by="operator")
-    monkeypatch.setattr(plans, "SESSIONS_IN_AN_ERASURE", 2)
+    monkeypatch.setattr("stateward._limits.SESSIONS_IN_AN_ERASURE", 2)
     monkeypatch.setattr(plans, "_BATCH", 1)
     try:
         for days, gone in ((29, False), (31, True)):

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from stateward import _limits as limits
-from stateward._codec import Json, same
+from stateward._codec import Json, dumps, same
 from stateward._engine.apply.slot_rules import CODE, check_rules
 from stateward._engine.kinds import Kind
 from stateward._engine.queries import visible_slots
@@ -46,6 +46,7 @@ def write(
     shape, old = state.manifest.slots[slot].shape, state.cells.get(slot)
     if old and slot in state.manifest.argument_slots:
         raise RuleViolation(CODE, "A request's arguments change only by a reviewer's edit at its gate.")
+    size = len(dumps(value))
     if shape == "single":
         if not (header.kind == Kind.FACT_REFRESHED and same(state.value(slot), value)):
             check_rules(state, slot, value)
@@ -57,13 +58,29 @@ def write(
         return
     else:
         held = state.value(slot)
+        if held and old:
+            replaced = {} if shape == "log" else {key: held[key] for key in value if key in held}
+            size += old.size - (len(dumps(replaced)) if replaced else 0)
         value = [*held, value] if shape == "log" else held | value
         if len(value) > limits.ENTRIES_IN_A_SLOT:
             raise BadValue(f"{slot} is full: a slot holds {limits.ENTRIES_IN_A_SLOT:,} entries at most.")
+    _check_room(state, slot, size)
     changed = old.changed if old and same(state.value(slot), value) else header.seq
     state.cells[slot] = Cell(
-        value, _FRESH_STATUS[kind], source or header.actor, header.at, header.seq, changed, origin=origin
+        value,
+        _FRESH_STATUS[kind],
+        source or header.actor,
+        header.at,
+        header.seq,
+        changed,
+        origin=origin,
+        size=size,
     )
+
+
+def _check_room(state: SessionState, slot: str, size: int) -> None:
+    if size + sum(cell.size for name, cell in state.cells.items() if name != slot) > limits.STATE_BYTES:
+        raise BadValue(f"{slot} does not fit: a session's slots hold {limits.STATE_BYTES:,} bytes at most.")
 
 
 def _hold_for_join(state: SessionState, branch: Branch, output: Output) -> None:
