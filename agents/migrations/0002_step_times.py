@@ -4,20 +4,24 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('agents', '0001_initial'),
+        ("agents", "0001_initial"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='StepTime',
+            name="StepTime",
             fields=[
-                ('pk', models.CompositePrimaryKey('sort', 'bound', blank=True, editable=False, primary_key=True, serialize=False)),
-                ('sort', models.CharField(max_length=10)),
-                ('bound', models.FloatField()),
-                ('count', models.BigIntegerField()),
-                ('seconds', models.FloatField()),
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "sort", "bound", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("sort", models.CharField(max_length=10)),
+                ("bound", models.FloatField()),
+                ("count", models.BigIntegerField()),
+                ("seconds", models.FloatField()),
             ],
         ),
     ]

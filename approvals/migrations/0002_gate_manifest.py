@@ -4,15 +4,16 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('approvals', '0001_initial'),
+        ("approvals", "0001_initial"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='gate',
-            name='manifest',
-            field=models.CharField(default='', help_text='Its session may since have left this one.', max_length=64),
+            model_name="gate",
+            name="manifest",
+            field=models.CharField(
+                default="", help_text="Its session may since have left this one.", max_length=64
+            ),
         ),
     ]

@@ -13,7 +13,12 @@ SERVER = Path(sys.executable).with_name("stateward-server")
 
 
 def is_our_setting(name: str) -> bool:
-    return name.startswith("STATEWARD_") or name in ("DATABASE_URL", "DATABASE_OWNER_URL", "REDIS_URL", "DJANGO_SETTINGS_MODULE")
+    return name.startswith("STATEWARD_") or name in (
+        "DATABASE_URL",
+        "DATABASE_OWNER_URL",
+        "REDIS_URL",
+        "DJANGO_SETTINGS_MODULE",
+    )
 
 
 def free_port() -> int:

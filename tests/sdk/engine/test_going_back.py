@@ -107,7 +107,9 @@ def test_a_fork_runs_at_once_when_its_caller_accepts_repeats():
 def test_a_fork_is_no_way_round_who_asked_or_what_was_rejected():
     script = [CANCEL, "No.", CANCEL, FINISH]
     source = Probe(
-        cancellations(bank := Bank(), Policy(unless="limit > 100"), script=script), actor="member:ann", facts={}
+        cancellations(bank := Bank(), Policy(unless="limit > 100"), script=script),
+        actor="member:ann",
+        facts={},
     )
     source.reject("Fraud")
     source.send(facts={"limit": 200})

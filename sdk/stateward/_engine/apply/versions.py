@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from stateward._codec import JsonObject
+from stateward._codec import JsonObject, dumps
 from stateward._engine.apply.moves import check_at_rest, start_over
 from stateward._engine.apply.verdicts import check_order
 from stateward._engine.carried import status_when_carried
@@ -115,8 +115,9 @@ def _converted_cells(
         kind = state.manifest.slots[source].kind
         same_kind = new.slots[slot].kind == kind != "decision"
         require(same_kind, "slot_kind", "A conversion keeps its slot's kind, and never writes a Decision.")
+        value = conversion["value"]
         cells[slot] = replace(
-            state.cells[source], value=conversion["value"], seq=header.seq, changed=header.seq
+            state.cells[source], value=value, seq=header.seq, changed=header.seq, size=len(dumps(value))
         )
         _check_fits(slot, new.slots[slot], cells[slot])
     return cells
