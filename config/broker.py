@@ -33,6 +33,12 @@ class RedisTransport(_Prompt, redis.Transport):
 
 
 class _PostgresChannel(pgmq.Channel):
+    def basic_consume(self, queue: str, *args: Any, **kwargs: Any) -> Any:
+        # Reading a message deletes it, and the sweeper makes up for a loss. An acknowledgement would be
+        # a query, and each one that failed would keep a place in the prefetch for ever.
+        self._noack_queues.add(queue)
+        return super().basic_consume(queue, *args, **kwargs)  # type: ignore[no-untyped-call]
+
     def _maybe_enable_notify(self, queue: str, queue_name: str | None = None) -> None:
         # kombu would also make the trigger, which only the database's owner may. See config.prepare.
         self.connection._register_notify_queue(queue)  # type: ignore[attr-defined]
@@ -45,7 +51,7 @@ class PostgresTransport(_Prompt, pgmq.Transport):
     # These two hand it the whole string.
 
     def _create_pgmq_client(self) -> PGMQueue:
-        pool = ConnectionPool(_database_url(), min_size=1, max_size=2, timeout=2, open=True)
+        pool = ConnectionPool(_database_url(), min_size=1, max_size=2, timeout=10, open=True)
         client = PGMQueue(pool=pool, init_extension=False)
         client._own_pool = True  # Closing the client then closes the pool.
         return client

@@ -25,8 +25,6 @@ def _on_postgres() -> dict[str, Any]:
             "use_notify": True,
             "wait_time_seconds": 0,
             "polling_interval": 0.2,
-            # How soon a message comes back that a dead worker had fetched but not begun.
-            "visibility_timeout": 5,
             "max_retries": 0,
         },
     }

@@ -3,6 +3,7 @@
 import json
 from itertools import pairwise
 
+import psycopg
 import pytest
 
 from config.postgres.embedded import embedded_postgres
@@ -70,12 +71,11 @@ def test_a_backlog_drains_without_stalls_and_on_pooled_connections(installation)
     assert len({note["backend"] for note in done}) <= 10
 
 
-def test_a_message_held_by_a_killed_worker_comes_back(installation):
+def test_a_fetched_message_needs_no_acknowledgement(installation):
     send(installation, "current_app.send_task('block'); send_notes(1)")
-    holder = start_worker(installation)
-    eventually((installation.folder / "blocked").exists)
-    holder.kill()
+    worker = start_worker(installation)
+    with embedded_postgres(installation.home) as url, psycopg.connect(url, autocommit=True) as database:
+        eventually((installation.folder / "blocked").exists, seconds=60)
+        eventually(lambda: not database.execute("SELECT FROM pgmq.q_stateward").rowcount)
     assert notes(installation, 0) == []
-    (installation.folder / "probe.py").write_text(PROBE.replace("sleep(60)", "sleep(0)"))
-    start_worker(installation)
-    assert len(notes(installation, 1)) == 1
+    worker.kill()

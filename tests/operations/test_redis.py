@@ -21,7 +21,7 @@ def test_a_long_step_runs_once_however_often_its_message_comes(stack, caller):
     eventually(lambda: notes(caller.folder))
     options = {"global_keyprefix": "stateward:"}
     with Celery(broker=stack.redis.url, broker_transport_options=options, set_as_current=False) as again:
-        for _ in range(12):  # for three leases, and longer than either broker hides a message
+        for _ in range(12):  # for three leases
             again.send_task(RUN_TASK, [session, "main", workflows.paying.digest], queue="steps")
             time.sleep(0.5)
     eventually(lambda: not waiting_in(stack, "steps"))
