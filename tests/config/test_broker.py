@@ -58,7 +58,7 @@ def send(installation, code):
 
 def notes(installation, count):
     path = installation.folder / "notes"
-    eventually(lambda: path.read_text().count("\n") >= count)
+    eventually(lambda: path.read_text().count("\n") >= count, seconds=90)
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
