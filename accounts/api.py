@@ -139,7 +139,7 @@ class ApiView(APIView):
         if request.method not in self.allowed_methods:
             raise exceptions.MethodNotAllowed(str(request.method))
         if "Transfer-Encoding" in request.headers:  # DRF takes a body without a length for an empty one
-            request._stream = request._request  # type: ignore[attr-defined]
+            request._stream = request._request  # type: ignore[assignment]
         reading, handler = method in ("get", "head"), getattr(self, method)
         require_scope(self.token, self.read_scope if reading else self.write_scope)
         operation = getattr(handler, "operation", None)
