@@ -116,7 +116,7 @@ def _operation(route: Route, operation: Operation, references: References) -> Js
         "operationId": re.sub(r"\W+", "_", operation.summary.lower().replace("'", "")).strip("_"),
         "summary": operation.summary,
         "description": route.description,
-        "tags": [route.pattern.removeprefix(PREFIX).partition("/")[0]],
+        "tags": [_group_of(route)],
         "security": [
             {"customer" if operation.for_customers else "token": [route.scope] if route.scope else []}
         ],
@@ -132,6 +132,11 @@ def _operation(route: Route, operation: Operation, references: References) -> Js
             "content": {"application/json": {"schema": references[operation.request, "validation"]}},
         }
     return described
+
+
+def _group_of(route: Route) -> str:
+    parts = route.pattern.removeprefix(PREFIX).split("/")
+    return "turns" if "turns" in parts else parts[0]
 
 
 def _parameters(route: Route, operation: Operation) -> list[JsonObject]:

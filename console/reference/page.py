@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -39,7 +40,9 @@ def page(request: HttpRequest) -> HttpResponse:
     for path, methods in whole["paths"].items():
         for method, operation in methods.items():
             groups.setdefault(operation["tags"][0], []).append(_entry(method.upper(), path, operation))
-    requests = {entry["takes"] for entries in groups.values() for entry in entries}
+    # A request's fields are shown with its route, so its shape is listed only if something else refers to it.
+    bodies, text = Counter(entry["takes"] for entries in groups.values() for entry in entries), as_text(whole)
+    requests = {name for name, uses in bodies.items() if text.count(f'/schemas/{name}"') == uses}
     context = {
         "groups": groups,
         "refusals": {status: _prose(words) for status, words in REFUSALS.items()},

@@ -5,9 +5,11 @@ import os
 from pathlib import Path
 from zlib import crc32
 
+import httpx
 import schemathesis
 
 KNOWN = json.loads(Path(os.environ["KNOWN_THINGS"]).read_text())
+_own_client = httpx.Client(trust_env=False, timeout=60)
 
 
 def _swap(values, known, case):
@@ -35,6 +37,14 @@ def before_call(context, case, **kwargs):
     # The chat of an ended session is the only one whose stream comes to an end.
     caller = "ended" if path.endswith("/chat/events") else "customer" if "/chat/" in path else "backend"
     case.headers["Authorization"] = f"Bearer {KNOWN['tokens'][caller]}"
+    if (
+        "/turns/" in path
+        and (session := case.path_parameters.get("outside_id")) in KNOWN["path"]["outside_id"]
+    ):
+        address = f"http://127.0.0.1:{os.environ['STATEWARD_PORT']}/api/v1/sessions/{session}/turns"
+        seen = _own_client.get(address, headers={"Authorization": case.headers["Authorization"]}).json()
+        for turn in seen.get("turns", [])[:1]:
+            case.headers["If-Match"] = f'"{turn["version"]}"'
 
 
 @schemathesis.hook

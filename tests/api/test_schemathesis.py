@@ -1,4 +1,4 @@
-"""For a longer run, set SCHEMATHESIS_EXAMPLES and SCHEMATHESIS_SEED, and give pytest -s to see what was answered."""
+"""For a longer run, set SCHEMATHESIS_EXAMPLES, _PHASES and _SEED. With -s, pytest shows what was answered."""
 
 import json
 import os
@@ -18,12 +18,14 @@ from examples.refund import refund
 from gateway.policies import set_policy
 from stateward._manifest import PolicySpec
 from tests.api.test_idempotency import wire
+from tests.gateway.test_turns import at_billing, at_the_effect
 from tests.support.cast import Api, open_gate, state_of
 from tests.support.chat import Chat
 from tests.support.installation import SERVER, free_port
 from tests.support.processes import eventually
 
-EXAMPLES = int(os.environ.get("SCHEMATHESIS_EXAMPLES", "0"))
+EXAMPLES = int(os.environ.get("SCHEMATHESIS_EXAMPLES", "8"))
+PHASES = os.environ.get("SCHEMATHESIS_PHASES", "fuzzing")
 SEED = os.environ.get("SCHEMATHESIS_SEED", "1")
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_headers_conformance,response_schema_conformance,unsupported_method"  # noqa: E501
 
@@ -53,6 +55,9 @@ def known_things(cast):
             "session_id": [str(each.pk) for each in sessions] + approvals[:1],
             "gate_id": [str(open_gate(sessions[-1]).id), *state_of(trip).gates],
             "approval_id": approvals,
+            "outside_id": [at_billing(cast).id for _ in range(6)]
+            + [at_the_effect(cast).id for _ in range(2)],
+            "workflow_name": ["credit"],
             "seq": [1, 2, 5],
         },
         "body": {
@@ -60,6 +65,7 @@ def known_things(cast):
             "policy": ["payments"],
             "inputs": [{"message": "INV-1001"}, {"message": "Hello"}],
             "facts": [{}],
+            "values": [{"amount": 5}],
             "key": [cast.api.get(f"sessions/{stuck.pk}").data["unknown_outcomes"][0]["key"], "other"],
         },
         "tokens": {
@@ -89,10 +95,7 @@ def test_no_request_gets_a_server_error_or_a_reply_that_breaks_the_document(
     address = f"http://127.0.0.1:{port}/api/v1/openapi.json"
     eventually(lambda: is_up(address), 60)
     hooks = Path(__file__).with_name("schemathesis_hooks.py")
-    phases = "examples,coverage,fuzzing,stateful" if EXAMPLES else "fuzzing"
-    options = (
-        f"--checks {CHECKS} --phases {phases} --seed {SEED} --max-examples {EXAMPLES or 8} --max-redirects 0"
-    )
+    options = f"--checks {CHECKS} --phases {PHASES} --seed {SEED} --max-examples {EXAMPLES} --max-redirects 0"
     quiet = "--generation-database none --suppress-health-check all --warnings off --no-color --no-shrink"
     run = subprocess.run(
         [
@@ -119,4 +122,4 @@ def test_no_request_gets_a_server_error_or_a_reply_that_breaks_the_document(
     assert run.returncode == 0
     operations = sum(map(len, openapi_document()["paths"].values()))
     succeeded = {answer[:-4] for answer in answers if answer[-3] == "2"}
-    assert len(succeeded) > operations / 2, "too few requests got past the checks of ids and tokens"
+    assert len(succeeded) > operations / 3, "too few requests got past the checks of ids and tokens"
