@@ -103,7 +103,9 @@ def _migrate_to(contents: Contents) -> None:
         _CODE,
         "The backup is from an earlier Stateward, so it needs a database that no command has touched yet.",
     )
-    executor.migrate(sorted(wanted - executor.loader.applied_migrations.keys()))
+    # Django would unapply what follows a target that an earlier target has brought in, so name only the last.
+    earlier = {parent.key for node in wanted for parent in graph.node_map[node].parents}
+    executor.migrate(sorted(wanted - earlier - executor.loader.applied_migrations.keys()))
 
 
 def _load_tables(archive: ZipFile, contents: Contents) -> None:

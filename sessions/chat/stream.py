@@ -9,6 +9,7 @@ from typing import Any
 
 from channels.db import database_sync_to_async
 from channels.layers import get_channel_layer
+from django.db import Error
 from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
 from django.utils import timezone
 from django.views.decorators.csrf import csrf_exempt
@@ -18,6 +19,7 @@ from accounts.customers import Customer
 from accounts.operations import Operation
 from accounts.rates import RatePerMinute, TooFast
 from ledger.live import EVERYONE, ensure_bridge, stream_group
+from ledger.outages import is_outage
 from sessions.chat.access import REFUSALS, calling_customer, only
 from sessions.chat.feed import Feed
 from stateward import _limits as limits
@@ -64,7 +66,13 @@ def _admit(request: HttpRequest) -> tuple[Customer, Feed]:
 
 
 def _read_on(customer: Customer, feed: Feed) -> bytes | None:
-    return feed.read_on() if not _stopping.is_set() and customer.is_admitted() else None
+    """None ends the stream, and the client comes back from its last id."""
+    try:
+        return feed.read_on() if not _stopping.is_set() and customer.is_admitted() else None
+    except Error as error:
+        if is_outage(error):
+            return None
+        raise
 
 
 async def _flow(customer: Customer, feed: Feed) -> AsyncIterator[bytes]:
