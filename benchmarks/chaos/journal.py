@@ -49,7 +49,7 @@ class Journal:
         self.counts: Counter[str] = Counter()
         self.progress = 0
         """Rises whenever a session is seen to have moved."""
-        self.on_ack: Callable[[Ack], None] = lambda ack: None
+        self.on_ack: Callable[[Ack], object] = lambda ack: None
         self._file, self._lock = file, Lock()
 
     def acknowledged(self, ack: Ack) -> None:

@@ -21,7 +21,7 @@ PROTECTIONS = {
         r'"prepare_threshold": ',
         '"options": "-c synchronous_commit=off", "prepare_threshold": ',
     ),
-    "sweeper": ("sessions/work.py", r"(def wake_overdue\(.*:\n)", r"\1    return\n"),
+    "sweeper": ("sessions/work.py", r"(def wake_overdue\([^)]*\) -> None:\n)", r"\1    return\n"),
 }
 _NOT_COPIED = shutil.ignore_patterns(".*", "__pycache__", "docs", "tests")
 
