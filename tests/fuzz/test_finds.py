@@ -6,7 +6,7 @@ import pytest
 
 from tests.fuzz import targets
 
-FINDS = sorted(Path(__file__).with_name("finds").iterdir())
+FINDS = sorted(Path(__file__).with_name("finds").glob("*-*"))
 
 
 @pytest.mark.parametrize("target", targets.SEEDS, ids=lambda target: target.__name__)
