@@ -39,7 +39,9 @@ def diverted(to: Sender) -> Iterator[None]:
 
 
 def _send(task: str, arguments: tuple[str | int, ...]) -> None:
-    send = partial(current_app.send_task, task, arguments, retry=False, ignore_result=True)
+    def send() -> None:
+        current_app.send_task(task, arguments, retry=False, ignore_result=True)
+
     # Those who queue behind a frozen broker learn of it here, and do not each sit out a time-out.
     with _senders:
         try:

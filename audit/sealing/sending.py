@@ -5,9 +5,9 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 from hashlib import sha256
+from importlib import import_module
 from pathlib import Path
 
-import httpx2
 from django.conf import settings
 from django.core import checks
 from django.core.files.base import ContentFile
@@ -70,7 +70,7 @@ def deliver(tenant: str, payload: JsonObject) -> None:
 
 def _post(url: str, note: str) -> None:
     headers = {"Content-Type": "text/plain; charset=utf-8"}
-    with httpx2.stream(
+    with import_module("httpx2").stream(  # on first use, so that no command pays for it at start
         "POST", url, content=note.encode(), headers=headers, timeout=_TIMEOUT_SECONDS
     ) as reply:
         reply.raise_for_status()

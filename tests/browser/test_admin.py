@@ -61,7 +61,7 @@ def test_an_admins_day(tmp_path):
 
         session = demo.start("echo", given={"text": "Hello"})
         first = demo.gate_of(session)
-        admin.get_by_role("link", name="Policies").click()
+        admin.get_by_role("link", name="Policies", exact=True).click()
         admin.get_by_role("link", name="Tighten repeat in echo").click()
         admin.get_by_label("Only with a passkey").check()
         press(admin, "Save policy")

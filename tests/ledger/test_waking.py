@@ -13,6 +13,7 @@ def test_a_broker_that_failed_is_left_to_one_thread_until_it_answers(monkeypatch
         if not back.is_set():
             raise TimeoutError
 
+    eventually(lambda: not waking._down.is_set())  # after another test's outage
     monkeypatch.setattr(waking, "current_app", SimpleNamespace(send_task=send_task))
     try:
         for number in range(20):

@@ -80,6 +80,8 @@ def test_nothing_internal_reaches_the_customer(cast, asked):
 def test_a_refusal_does_not_name_the_slots(cast):
     refused = Chat(cast, cast.start(closure, account="A")).say("Hello")
     assert refused.data == {
+        "type": "about:blank",
+        "title": "Conflict",
         "status": 409,
         "code": "not_accepted",
         "detail": "This conversation cannot take that.",
