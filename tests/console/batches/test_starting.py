@@ -15,7 +15,7 @@ from console.batches.reader import Reader
 from console.batches.starting import Batch
 from examples.loan import loan
 from ledger.models import Stream
-from sessions.models import Session
+from sessions.models import Session, Work
 from stateward import RuleViolation
 from stateward import _limits as limits
 from stateward._verifier import verify
@@ -43,6 +43,13 @@ def batch(cast, text):
 
 def counts(report):
     return [report[name] for name in ("rows", "started", "skipped", "errors")]
+
+
+@pytest.fixture(autouse=True)
+def no_backlog(cast):
+    """The next test with a real worker would otherwise wait behind hundreds of these sessions."""
+    yield
+    Work.objects.filter(stream__tenant=cast.tenant).delete()
 
 
 @pytest.fixture
