@@ -3,6 +3,10 @@ import django.db.models.deletion
 from django.conf import settings
 from django.db import migrations, models
 
+STORAGE = """
+ALTER TABLE accounts_ratewindow SET UNLOGGED;
+"""
+
 
 class Migration(migrations.Migration):
     initial = True
@@ -14,6 +18,14 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="RateWindow",
+            fields=[
+                ("key", models.TextField(primary_key=True, serialize=False)),
+                ("opened", models.FloatField()),
+                ("taken", models.BigIntegerField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="ApiToken",
             fields=[
                 ("id", models.UUIDField(primary_key=True, serialize=False)),
@@ -22,19 +34,11 @@ class Migration(migrations.Migration):
                 (
                     "scopes",
                     django.contrib.postgres.fields.ArrayField(
-                        base_field=models.CharField(
-                            choices=[
-                                ("read", "read sessions and gates"),
-                                ("write", "start sessions and send input"),
-                                ("settle", "settle unknown outcomes, retry escalated sessions and fork"),
-                                ("vouch", "write Facts"),
-                            ],
-                            max_length=20,
-                        ),
-                        size=None,
+                        base_field=models.CharField(max_length=20), size=None
                     ),
                 ),
                 ("issued_at", models.DateTimeField()),
+                ("expires_at", models.DateTimeField(null=True)),
                 ("revoked_at", models.DateTimeField(null=True)),
                 (
                     "tenant",
@@ -99,6 +103,19 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="StoredReply",
+            fields=[
+                ("name", models.CharField(max_length=64, primary_key=True, serialize=False)),
+                ("fingerprint", models.CharField(max_length=64)),
+                ("sealed", models.BinaryField()),
+                ("expires_at", models.DateTimeField(db_index=True)),
+                (
+                    "stream",
+                    models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="ledger.stream"),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Tightening",
             fields=[
                 (
@@ -124,4 +141,5 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
+        migrations.RunSQL([STORAGE]),
     ]

@@ -11,6 +11,21 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="StepTime",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "sort", "bound", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("sort", models.CharField(max_length=10)),
+                ("bound", models.FloatField()),
+                ("count", models.BigIntegerField()),
+                ("seconds", models.FloatField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Breaker",
             fields=[
                 (

@@ -23,6 +23,12 @@ class Migration(migrations.Migration):
                         base_field=models.CharField(max_length=50), size=None
                     ),
                 ),
+                (
+                    "manifest",
+                    models.CharField(
+                        default="", help_text="Its session may since have left this one.", max_length=64
+                    ),
+                ),
                 ("branch", models.CharField(default="", max_length=200)),
                 (
                     "amount",

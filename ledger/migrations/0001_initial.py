@@ -3,6 +3,52 @@ import uuid
 import django.db.models.deletion
 from django.db import migrations, models
 
+TRIGGERS = """
+CREATE FUNCTION stateward_refuse_change() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE EXCEPTION 'The ledger is append-only: % on % is refused', TG_OP, TG_TABLE_NAME
+        USING ERRCODE = 'restrict_violation';
+END $$;
+
+CREATE FUNCTION stateward_require_erasure() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (
+        SELECT FROM (SELECT stream_id, max(seq) AS seq FROM gone GROUP BY stream_id) last_gone
+        WHERE NOT EXISTS (
+            SELECT FROM ledger_stream stream
+            JOIN ledger_eventheader header ON header.stream_id = stream.id AND header.seq = stream.seq
+            WHERE stream.id = last_gone.stream_id AND stream.seq > last_gone.seq
+                AND convert_from(header.data, 'UTF8')::json ->> 'kind' = 'session.erased'
+        )
+    ) THEN
+        RAISE EXCEPTION 'The ledger is append-only: DELETE on % is refused without an erasure', TG_TABLE_NAME
+            USING ERRCODE = 'restrict_violation';
+    END IF;
+    RETURN NULL;
+END $$;
+
+-- With pg_temp last, a temporary table cannot stand in for the ledger's.
+DO $$ BEGIN
+    EXECUTE format('ALTER FUNCTION stateward_require_erasure() SET search_path = %I, pg_temp', current_schema());
+END $$;
+
+CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON ledger_eventheader
+    FOR EACH STATEMENT EXECUTE FUNCTION stateward_refuse_change();
+
+CREATE TRIGGER append_only BEFORE UPDATE OR TRUNCATE ON ledger_eventbody
+    FOR EACH STATEMENT EXECUTE FUNCTION stateward_refuse_change();
+CREATE TRIGGER only_by_erasure AFTER DELETE ON ledger_eventbody REFERENCING OLD TABLE AS gone
+    FOR EACH STATEMENT EXECUTE FUNCTION stateward_require_erasure();
+
+CREATE TRIGGER append_only BEFORE DELETE OR TRUNCATE ON ledger_stream
+    FOR EACH STATEMENT EXECUTE FUNCTION stateward_refuse_change();
+-- The sealer clears its flag without moving the head.
+CREATE TRIGGER only_forward BEFORE UPDATE ON ledger_stream FOR EACH ROW
+    WHEN (NEW.seq < OLD.seq OR (NEW.seq = OLD.seq AND NEW.head <> OLD.head)
+        OR NEW.id <> OLD.id OR NEW.tenant_id <> OLD.tenant_id)
+    EXECUTE FUNCTION stateward_refuse_change();
+"""
+
 
 class Migration(migrations.Migration):
     initial = True
@@ -71,6 +117,7 @@ class Migration(migrations.Migration):
                 ("seq", models.IntegerField(default=0)),
                 ("head", models.CharField(default="", max_length=64)),
                 ("updated_at", models.DateTimeField(null=True)),
+                ("unsealed", models.BooleanField(db_default=True)),
             ],
         ),
         migrations.CreateModel(
@@ -123,4 +170,11 @@ class Migration(migrations.Migration):
             name="tenant",
             field=models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, to="ledger.tenant"),
         ),
+        migrations.AddIndex(
+            model_name="stream",
+            index=models.Index(
+                condition=models.Q(("unsealed", True)), fields=["tenant"], name="stream_unsealed"
+            ),
+        ),
+        migrations.RunSQL([TRIGGERS]),
     ]

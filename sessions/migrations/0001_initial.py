@@ -2,6 +2,11 @@ import django.contrib.postgres.fields
 import django.db.models.deletion
 from django.db import migrations, models
 
+TRIGGERS = """
+CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON agent_sessions_storedmanifest
+    FOR EACH STATEMENT EXECUTE FUNCTION stateward_refuse_change();
+"""
+
 
 class Migration(migrations.Migration):
     initial = True
@@ -11,6 +16,26 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.CreateModel(
+            name="ErasedKey",
+            fields=[
+                ("digest", models.CharField(max_length=64, primary_key=True, serialize=False)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Release",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "workflow", "version", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("workflow", models.CharField(max_length=50)),
+                ("version", models.IntegerField()),
+                ("manifest", models.CharField(max_length=64)),
+            ],
+        ),
         migrations.CreateModel(
             name="StoredManifest",
             fields=[
@@ -113,6 +138,12 @@ class Migration(migrations.Migration):
                     "with_people",
                     models.BooleanField(default=False, help_text="Handed to a person, or taken over by one."),
                 ),
+                (
+                    "erasure",
+                    models.CharField(
+                        choices=[("ordered", "Ordered"), ("done", "Done")], default="", max_length=10
+                    ),
+                ),
                 ("late_results", models.IntegerField(default=0)),
                 ("started_at", models.DateTimeField()),
                 (
@@ -127,6 +158,14 @@ class Migration(migrations.Migration):
                     models.Index(fields=["tenant", "started_at"], name="agent_sessi_tenant__e4317f_idx"),
                     models.Index(
                         fields=["tenant", "status", "started_at"], name="agent_sessi_tenant__73c7e9_idx"
+                    ),
+                    models.Index(
+                        condition=models.Q(("parent__isnull", False)), fields=["parent"], name="session_forks"
+                    ),
+                    models.Index(
+                        condition=models.Q(("erasure", "ordered")),
+                        fields=["erasure"],
+                        name="session_to_erase",
                     ),
                 ],
             },
@@ -184,4 +223,5 @@ class Migration(migrations.Migration):
                 ],
             },
         ),
+        migrations.RunSQL([TRIGGERS]),
     ]
