@@ -4,10 +4,12 @@ A plain value is JSON in which every fraction is a `Decimal`: floats never reach
 """
 
 import json
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal, DecimalException
 from enum import Enum
+from itertools import islice
 from typing import Any, NoReturn, TypeAlias
 
 import orjson
@@ -16,6 +18,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from stateward import _limits as limits
 from stateward._artifacts import Artifact
+from stateward._bulk import check_bulk, check_may_fit, too_many_digits
 from stateward._errors import BadValue
 
 Json: TypeAlias = Any
@@ -23,7 +26,7 @@ JsonObject: TypeAlias = dict[str, Any]
 
 
 def dumps(value: Json, *, indent: bool = False) -> bytes:
-    """Serialise a plain value."""
+    """Serialise a plain value. It must have come through `plain` or `loads`, which bound its size."""
     return orjson.dumps(value, default=_exact_number, option=orjson.OPT_INDENT_2 if indent else 0)
 
 
@@ -41,29 +44,43 @@ def loads_stored(data: bytes) -> Json:
     return _stored.decode(data.decode())
 
 
+class _Unfit(Exception):
+    """What is wrong with a part of a value. Its place is added on the way out, so good values pay nothing for it."""
+
+    place = ""
+
+    def refusal(self, where: str) -> BadValue:
+        return BadValue(f"{shorten(where + self.place, 200)} {self}")
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise _Unfit(f"holds {name}, which is not a number that can be stored.")
+
+
+def _refuse_repeats(pairs: list[tuple[str, Json]]) -> JsonObject:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise _Unfit(f"gives the key {shorten(key, 60)!r} twice.")
+    return found
+
+
+_outside = json.JSONDecoder(
+    parse_float=Decimal, parse_constant=_refuse_constant, object_pairs_hook=_refuse_repeats
+)
+
+
 def loads(data: bytes | str, where: str = "the JSON") -> Json:
     """Read JSON from outside into a plain value, or say why that cannot be done exactly."""
-
-    def refuse_constant(name: str) -> NoReturn:
-        raise BadValue(f"{where} holds {name}, which is not a number that can be stored.")
-
-    def refuse_repeats(pairs: list[tuple[str, Json]]) -> JsonObject:
-        found: JsonObject = {}
-        for key, item in pairs:
-            if key in found:
-                raise BadValue(f"{where} gives the key {shorten(key, 60)!r} twice.")
-            found[key] = item
-        return found
-
+    if len(data) > limits.FILE_BYTES:
+        raise BadValue(f"{where} is longer than the limit of {limits.FILE_BYTES:,} bytes.")
     try:
-        parsed = json.loads(
-            data.removeprefix("\ufeff") if isinstance(data, str) else data,
-            parse_float=Decimal,
-            parse_constant=refuse_constant,
-            object_pairs_hook=refuse_repeats,
-        )
+        text = data if isinstance(data, str) else data.decode(json.detect_encoding(data), "surrogatepass")
+        return _plain(_outside.decode(text.removeprefix("\ufeff")), 0)
+    except _Unfit as unfit:
+        raise unfit.refusal(where) from None
     except RecursionError:
-        raise _too_deep(where) from None
+        raise _too_deep().refusal(where) from None
     except json.JSONDecodeError as error:
         raise BadValue(
             f"{where} is not valid JSON: {error.msg} (line {error.lineno}, column {error.colno})."
@@ -71,85 +88,137 @@ def loads(data: bytes | str, where: str = "the JSON") -> Json:
     except UnicodeDecodeError:
         raise BadValue(f"{where} is not UTF-8 text.") from None
     except (ValueError, DecimalException):
-        raise _too_many_digits(where) from None
-    return plain(parsed, where)
+        raise too_many_digits(where) from None
 
 
 def plain(value: object, where: str = "the value", _depth: int = 0) -> Json:
-    """Turn a Python value into a plain one, refusing whatever would not survive storage.
+    """Turn a Python value into a plain one, refusing whatever would not survive storage, or is huge.
 
     A `SecretStr` or an `Artifact` is left as it is, for `_references.conceal` to take out.
     """
-    if value is None or isinstance(value, bool | SecretStr | Artifact):
+    check_bulk(value, where)
+    return plain_copy(value, where, _depth)
+
+
+def plain_copy(value: object, where: str = "the value", _depth: int = 0) -> Json:
+    """Like `plain`, for a value whose size is bounded already, such as a slot's."""
+    try:
+        return _plain(value, _depth)
+    except _Unfit as unfit:
+        raise unfit.refusal(where) from None
+
+
+def _plain(value: Any, depth: int) -> Json:
+    kind = type(value)
+    if kind is str:
+        return value if value.isascii() else _plain_text(value)
+    if kind is dict:
+        return _plain_object(value, depth)
+    if kind is int or kind is Decimal:
+        return _plain_number(value)
+    if kind is list:
+        return _plain_list(value, depth)
+    if value is None or kind is bool:
+        return value
+    return _plain_other(value, depth)
+
+
+def _plain_object(value: Mapping[Any, object], depth: int) -> JsonObject:
+    if depth >= limits.NESTING:
+        raise _too_deep()
+    found = {}
+    for key, item in value.items():
+        name = key if type(key) is str and key.isascii() else str(_plain(key, depth))
+        try:
+            found[name] = _plain(item, depth + 1)
+        except _Unfit as unfit:
+            unfit.place = f".{name[:40]}{unfit.place}"
+            raise
+    if len(found) < len(value):
+        raise _Unfit("has two keys that are the same as text.")
+    return found
+
+
+def _plain_list(value: Iterable[object], depth: int) -> list[Json]:
+    if depth >= limits.NESTING:
+        raise _too_deep()
+    found = []
+    try:
+        for item in value:
+            found.append(_plain(item, depth + 1))
+    except _Unfit as unfit:
+        unfit.place = f"[{len(found)}]{unfit.place}"
+        raise
+    return found
+
+
+def _plain_other(value: Any, depth: int) -> Json:
+    if isinstance(value, SecretStr | Artifact):
         return value
     if isinstance(value, Enum):
-        return plain(value.value, where, _depth)
+        return _plain(value.value, depth)
     if isinstance(value, str):
-        return _plain_text(value, where)
+        return _plain_text(value)
     if isinstance(value, int | float | Decimal):
-        return _plain_number(value, where)
+        return _plain_number(value)
     if isinstance(value, date | time):
         return value.isoformat()
-    if _depth >= limits.NESTING:
-        raise _too_deep(where)
+    if depth >= limits.NESTING:
+        raise _too_deep()
     if isinstance(value, Mapping):
-        keys = [str(plain(key, where, _depth)) for key in value]
-        if len(set(keys)) < len(keys):
-            raise BadValue(f"{where} has two keys that are the same as text.")
-        return {
-            key: plain(item, f"{where}.{key[:40]}", _depth + 1)
-            for key, item in zip(keys, value.values(), strict=True)
-        }
+        return _plain_object(value, depth)
     if isinstance(value, list | tuple):
-        return [plain(item, f"{where}[{index}]", _depth + 1) for index, item in enumerate(value)]
+        return _plain_list(value, depth)
     if isinstance(value, set | frozenset):
-        return sorted(plain(list(value), where, _depth), key=dumps)
+        return sorted(_plain_list(value, depth), key=dumps)
     if hasattr(value, "model_dump"):
-        return plain(value.model_dump(by_alias=True), where, _depth + 1)
+        return _plain(value.model_dump(by_alias=True), depth + 1)
     if hasattr(value, "__dataclass_fields__"):
-        return plain({name: getattr(value, name) for name in value.__dataclass_fields__}, where, _depth)
+        return _plain_object({name: getattr(value, name) for name in value.__dataclass_fields__}, depth)
     try:
-        return plain(to_jsonable_python(value), where, _depth + 1)
+        converted = to_jsonable_python(
+            islice(value, limits.RESULT_PARTS) if isinstance(value, Iterator) else value
+        )
     except (PydanticSerializationError, ValueError):
-        raise BadValue(f"{where} is a {type(value).__name__}, which has no JSON form.") from None
+        raise _Unfit(f"is a {type(value).__name__}, which has no JSON form.") from None
+    check_bulk(converted, f"A {type(value).__name__}")
+    return _plain(converted, depth + 1)
 
 
-def _plain_text(text: str, where: str) -> str:
+def _plain_text(text: str) -> str:
     if not text.isascii():
         try:
             text.encode()
         except UnicodeEncodeError as error:
-            raise BadValue(
-                f"{printable(where)} holds a lone surrogate (U+{ord(text[error.start]):04X}), "
-                "which is not valid Unicode."
+            raise _Unfit(
+                f"holds a lone surrogate (U+{ord(text[error.start]):04X}), which is not valid Unicode."
             ) from None
     return str(text)
 
 
-def _plain_number(number: float | Decimal, where: str) -> int | Decimal:
+def _plain_number(number: float | Decimal) -> int | Decimal:
     if isinstance(number, int):
         if not limits.SMALLEST_INTEGER <= number <= limits.LARGEST_INTEGER:
-            raise BadValue(f"{where} is an integer of more than 64 bits. Send it as text.")
+            raise _Unfit("is an integer of more than 64 bits. Send it as text.")
         return int(number)
     exact = Decimal(repr(number)) if isinstance(number, float) else number
-    _, digits, exponent = exact.as_tuple()
-    if not isinstance(exponent, int):
-        raise BadValue(f"{where} is {exact}, which is not a number that can be stored.")
-    if len(digits) > limits.DECIMAL_DIGITS or abs(exponent) > limits.DECIMAL_DIGITS:
-        raise _too_many_digits(where)
-    # JSON cannot tell Decimal("5") from 5, so settle on what will be read back.
-    return _plain_number(int(exact), where) if exponent == 0 else exact
+    if not exact.is_finite():
+        raise _Unfit(f"is {shorten(str(exact), 20)}, which is not a number that can be stored.")
+    # Its text is measured first, since the tuple takes eight bytes for each digit.
+    if len(str(exact)) <= 2 * limits.DECIMAL_DIGITS:
+        _, digits, exponent = exact.as_tuple()
+        if len(digits) <= limits.DECIMAL_DIGITS and abs(int(exponent)) <= limits.DECIMAL_DIGITS:
+            # JSON cannot tell Decimal("5") from 5, so settle on what will be read back.
+            return _plain_number(int(exact)) if exponent == 0 else exact
+    raise _Unfit(f"holds a number of more than {limits.DECIMAL_DIGITS} digits.")
 
 
-def _too_deep(where: str) -> BadValue:
-    return BadValue(f"{shorten(where, 80)} is nested more than {limits.NESTING} levels deep.")
-
-
-def _too_many_digits(where: str) -> BadValue:
-    return BadValue(f"{where} holds a number of more than {limits.DECIMAL_DIGITS} digits.")
+def _too_deep() -> _Unfit:
+    return _Unfit(f"is nested more than {limits.NESTING} levels deep.")
 
 
 def check_size(value: Json, where: str) -> None:
+    check_may_fit(value, where, limits.VALUE_BYTES)
     size = len(dumps(value))
     if size > limits.VALUE_BYTES:
         raise BadValue(
@@ -162,7 +231,8 @@ def text_within(value: object, limit: int, where: str) -> str:
         raise BadValue(f"{where} must be text.")
     if len(value) > limit:
         raise BadValue(f"{where} has {len(value):,} characters, and the limit is {limit:,}.")
-    return _plain_text(value, where)
+    text: str = plain_copy(value, where)
+    return text
 
 
 def label(value: object, where: str) -> str:
@@ -195,6 +265,8 @@ def as_text(value: Json) -> str:
 
 def same(left: Json, right: Json) -> bool:
     """Equality as JSON sees it: in Python, True == 1."""
+    if left is right:
+        return True
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(same(item, right[key]) for key, item in left.items())
     if isinstance(left, list) and isinstance(right, list):

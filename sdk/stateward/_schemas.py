@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import date, datetime
+from itertools import islice
 from typing import Any
 
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError
@@ -11,14 +12,18 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from stateward import _limits as limits
+from stateward._bulk import check_bulk, check_may_fit
 from stateward._codec import Json, JsonObject, check_size, plain, shorten
 from stateward._errors import BadValue, WorkflowError
+from stateward._quick_schemas import quick_test
 from stateward._references import SCHEMA as SECRET_SCHEMA
 
 _ONE_SCHEMA = {"items", "additionalProperties", "not", "contains", "propertyNames", "if", "then", "else"}
 _SCHEMA_LISTS = {"anyOf", "oneOf", "allOf", "prefixItems"}
 _SCHEMA_MAPS = {"properties", "patternProperties", "dependentSchemas"}
 _DROPPED = {"title", "$defs", "definitions", "$schema", "$id", "discriminator"}
+# A value can have a fault in each of its parts, and describing them all would take seconds.
+_MOST_FAULTS_READ = 1_000
 
 
 class _MarkDecimals(GenerateJsonSchema):
@@ -47,7 +52,7 @@ def normalise(schema: JsonObject, where: str) -> JsonObject:
     def visit(part: Any, trail: tuple[str, ...]) -> Any:
         nonlocal parts
         if (parts := parts + 1) > limits.SCHEMA_PARTS:
-            raise WorkflowError(f"The schema of {where} has more than {limits.SCHEMA_PARTS:,} parts.")
+            raise _too_many_parts(where)
         if not isinstance(part, dict):
             return part
         if "$ref" in part:
@@ -67,15 +72,40 @@ def normalise(schema: JsonObject, where: str) -> JsonObject:
         return tidy
 
     try:
+        _check_written_size(schema, where)
         Draft202012Validator.check_schema(schema)
         normal: JsonObject = plain(visit(schema, ()), f"The schema of {where}")
     except SchemaError as error:
         raise WorkflowError(f"The schema of {where} is not valid: {shorten(error.message, 200)}") from None
+    except RecursionError:
+        raise WorkflowError(
+            f"The schema of {where} is nested more than {limits.NESTING} levels deep."
+        ) from None
     except BadValue as error:
         raise WorkflowError(error.reason) from None
     if _holds_reference(normal):
         raise WorkflowError(f"The schema of {where} has a reference that cannot be inlined. Write it out.")
     return normal
+
+
+def _check_written_size(schema: Json, where: str) -> None:
+    """Before the schema is known to be valid, since finding that out takes long for each part."""
+    check_bulk(schema, f"The schema of {where}")
+    parts = [schema]
+    for part in parts:
+        for key, inner in part.items() if isinstance(part, dict) else ():
+            if key in _ONE_SCHEMA:
+                parts.append(inner)
+            elif key in _SCHEMA_LISTS and isinstance(inner, list):
+                parts += inner
+            elif (key in _SCHEMA_MAPS or key in ("$defs", "definitions")) and isinstance(inner, dict):
+                parts += inner.values()
+        if len(parts) > limits.SCHEMA_PARTS:
+            raise _too_many_parts(where)
+
+
+def _too_many_parts(where: str) -> WorkflowError:
+    return WorkflowError(f"The schema of {where} has more than {limits.SCHEMA_PARTS:,} parts.")
 
 
 def _resolve(root: JsonObject, reference: str, where: str) -> JsonObject:
@@ -110,11 +140,14 @@ class Checker:
 
     def __init__(self, schema: JsonObject) -> None:
         self._validator = Draft202012Validator(schema, format_checker=_formats)
+        self._plainly_fits = quick_test(schema, _formats)
 
     def check(self, value: Json, where: str) -> None:
         check_size(value, where)
+        if self._plainly_fits(value):
+            return
         try:
-            error = best_match(self._validator.iter_errors(value))
+            error = best_match(islice(self._validator.iter_errors(value), _MOST_FAULTS_READ))
         except ArithmeticError:
             raise BadValue(f"{where} holds a number too large to check against multipleOf.") from None
         if error is not None:
@@ -126,6 +159,8 @@ def to_typed(adapter: TypeAdapter[Any], value: object, where: str) -> Any:
     try:
         return adapter.validate_python(value, extra=None if _allows_extra(adapter) else "forbid")
     except ValidationError as error:
+        if error.error_count() > 10 * _MOST_FAULTS_READ:
+            raise BadValue(f"{where} does not fit its type in {error.error_count():,} places.") from None
         problems = (
             "".join([where, *(f".{part}" for part in problem["loc"])]) + f": {problem['msg']}"
             for problem in error.errors()[:5]
@@ -141,8 +176,9 @@ def _allows_extra(adapter: TypeAdapter[Any]) -> bool:
     return bool(config.get("extra_fields_behavior") == "allow")
 
 
-def to_plain(adapter: TypeAdapter[Any], value: object, where: str) -> Json:
+def to_plain(adapter: TypeAdapter[Any], value: object, where: str, most_bytes: int = 0) -> Json:
     """Validate with the author's own type, and give the result as it will be stored."""
+    check_may_fit(value, where, most_bytes or limits.VALUE_BYTES)
     return plain(to_typed(adapter, value, where), where)
 
 

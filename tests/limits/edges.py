@@ -201,6 +201,10 @@ EDGES = {
     "BRANCHES": fan,
     "GATES_SIGNED_AT_ONCE": sign_together,
     "CALLS_IN_A_REPLY": reply_with,
+    "RESULT_CHARACTERS": lambda size: dumps(plain(["é" * (size // 100)] * 100 + ["x" * (size % 100)])),
+    "RESULT_PARTS": lambda parts: dumps(
+        plain([[0] * 999] * ((parts - 1) // 1000) + [0] * ((parts - 1) % 1000))
+    ),
     "NODES": chain,
     "CONDITION_CHARACTERS": lambda size: Condition("a" * size),
     "CONDITION_DEPTH": lambda depth: Condition("-" * depth + "1"),

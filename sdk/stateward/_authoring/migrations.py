@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Generic, TypeVar
 
+from stateward import _limits as limits
 from stateward._authoring.slots import Slot, slot_name, value_to_use
 from stateward._codec import JsonObject, shorten
 from stateward._engine.commands import Migrate
@@ -73,7 +74,8 @@ def migration_command(migration: Migration, manifest: Manifest, state: SessionSt
         except Exception as error:
             raised = secrets.scrub(f"{type(error).__name__}: {error}")
             raise RuleViolation("migration", shorten(f"Converting {each.old.name} raised {raised}")) from None
-        value = secrets.scrub(conceal(to_plain(each.new._whole, result, new), vault, new, secrets.given))
+        whole = to_plain(each.new._whole, result, new, limits.EVENT_BYTES)
+        value = secrets.scrub(conceal(whole, vault, new, secrets.given))
         converted[new] = {"from": each.old.name, "value": value}
     dropped = tuple(slot.name for slot in migration.drop)
     return Migrate(manifest=manifest, converted=converted, dropped=dropped, nodes=migration.nodes)

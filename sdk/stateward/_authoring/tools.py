@@ -13,7 +13,7 @@ from pydantic.fields import FieldInfo
 from stateward._authoring.arguments import check_argument
 from stateward._authoring.policy import Policy, compile_policy
 from stateward._authoring.slots import Fact, Keyed, Log, Slot, item_to_use, slot_name, value_to_use
-from stateward._codec import JsonObject, plain, same
+from stateward._codec import JsonObject, plain_copy, same
 from stateward._errors import BadValue, WorkflowError
 from stateward._manifest import Effect
 from stateward._manifest_checks import suggest
@@ -286,17 +286,17 @@ def bind(made: Tool, arguments: JsonObject, key: EffectKey) -> Callable[[], obje
     """Turn stored arguments into the tool's own types, ready to call. Nothing has run if this raises."""
     definition = made._definition
     given = {name: value for name, value in arguments.items() if name not in definition.reads}
-    typed = plain(given)  # a copy, so that the tool cannot change the state in memory
+    typed = plain_copy(given)  # a copy, so that the tool cannot change the state in memory
     if definition.typed is not None:
         model = to_typed(definition.typed, typed, made.name)
         typed = {name: getattr(model, f"given_{name}") for name in given}
     for name, source in definition.reads.items():
-        value = plain(arguments[name])
+        value = plain_copy(arguments[name])
         if source.one_item:
             typed[name] = item_to_use(source.slot, value)
         else:
             typed[name] = None if value is None and source.optional else value_to_use(source.slot, value)
-    if definition.effect != "none" and not same(plain(typed, made.name), arguments):
+    if definition.effect != "none" and not same(plain_copy(typed, made.name), arguments):
         raise BadValue(
             f"A validator changes the arguments of {made.name} each time it runs, so the tool would not get "
             "what was recorded. Make the validator leave a valid value alone."

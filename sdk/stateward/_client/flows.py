@@ -12,6 +12,7 @@ from uuid import uuid4
 
 import httpx2
 
+from stateward._bulk import check_bulk
 from stateward._client.answers import ApiError, Approval, NotApproved, OutcomeUnknown
 from stateward._codec import Json, JsonObject, check_size, dumps, loads, plain, shorten
 from stateward._errors import BadValue, Refused
@@ -197,6 +198,10 @@ def _retry_after(response: httpx2.Response) -> int:
 
 def _recordable(result: object) -> Json:
     """An effect that has happened must be recorded, whatever it returned."""
+    try:
+        check_bulk(result, "The result")
+    except BadValue as error:
+        return error.reason  # even its repr would be huge
     try:
         value = conceal(plain(result, _depth=1), None, "The result")
         check_size(value, "The result")
