@@ -111,12 +111,3 @@ def _ids_among(values: Iterable[object]) -> Iterable[UUID]:
     for value in values:
         with suppress(ValueError):
             yield UUID(str(value))
-
-
-def erase_replies(stream: str) -> None:
-    """The rows stay until they expire, so that a late repeat still does nothing."""
-    StoredReply.objects.filter(stream__id=stream).update(sealed=b"", fingerprint="")
-
-
-def forget_expired_replies() -> None:
-    StoredReply.objects.filter(expires_at__lte=timezone.now()).delete()

@@ -1,7 +1,20 @@
-from accounts.idempotency import erase_replies, forget_expired_replies
+"""Clears out the API's short memory. A worker runs this, so it imports nothing of the API itself."""
+
+from django.utils import timezone
+
+from accounts.models import StoredReply
 from accounts.rates import forget_closed_windows
 from ledger.chores import register_chore
 from ledger.erasing import register_eraser
+
+
+def erase_replies(stream: str) -> None:
+    """The rows stay until they expire, so that a late repeat still does nothing."""
+    StoredReply.objects.filter(stream__id=stream).update(sealed=b"", fingerprint="")
+
+
+def forget_expired_replies() -> None:
+    StoredReply.objects.filter(expires_at__lte=timezone.now()).delete()
 
 
 def register() -> None:

@@ -1,7 +1,10 @@
 """The entry point of `stateward-server` and `manage.py`."""
 
+import gc
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -10,6 +13,17 @@ from config.environment import workflow_modules
 from config.errors import SetupError
 from config.interrupts import exit_on_signals
 from config.names import check_names
+
+
+@contextmanager
+def _loading() -> Iterator[None]:
+    """What imports make lives as long as the process, so the collector need not go through it, now or later."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def main() -> None:
@@ -23,8 +37,10 @@ def main() -> None:
             sys.path.append(str(Path.cwd()))  # Last, so that the user's modules shadow nothing.
             os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
             # Our apps can be imported only once the names are known to be ours and Django is set up.
-            import_module("django").setup()
-            import_module("config.dispatch").dispatch(arguments)
+            with _loading():
+                import_module("django").setup()
+                dispatch = import_module("config.dispatch").dispatch
+            dispatch(arguments)
         except SetupError as error:
             print(f"stateward-server: {error}", file=sys.stderr)
             sys.exit(2)

@@ -94,7 +94,10 @@ def _load(name: str) -> BaseCommand:
     if name not in commands:
         guess = "".join(f" Did you mean {match!r}?" for match in get_close_matches(name, commands, n=1))
         raise SetupError(f"There is no command {name!r}.{guess} See {PROGRAM} --help.")
-    return load_command_class(commands[name], name)
+    command = load_command_class(commands[name], name)
+    if commands[name] in APPS and name != "web":
+        command.requires_system_checks = ()  # They import every view. `doctor` runs them.
+    return command
 
 
 def _overview() -> str:

@@ -37,6 +37,8 @@ packages() {
     .venv/bin/uv pip install --quiet ${PYTHONDONTWRITEBYTECODE:+--compile-bytecode} \
         --python .venv/bin/python -c constraints.txt -e "$1" ||
         .venv/bin/python -m pip install --quiet -c constraints.txt -e "$1"
+    # An editable install leaves our own code out of that.
+    [ -z "${PYTHONDONTWRITEBYTECODE:-}" ] || .venv/bin/python -m compileall -q -x '^(build|docs|tests)/' -- */
 }
 
 has_postgres() {

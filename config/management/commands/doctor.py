@@ -28,7 +28,6 @@ _WITHIN: dict[str, Check] = {
 
 class Command(BaseCommand):
     help = "Say what is wrong with this set-up, and how to fix it.\nThe exit code is 1 if there is a problem."
-    requires_system_checks = ()
 
     def handle(self, *args: Any, **options: Any) -> None:
         found = [finding for subject, check in _AROUND.items() for finding in self._report(subject, check)]

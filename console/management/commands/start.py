@@ -25,7 +25,6 @@ class Command(BaseCommand):
         "Running it again starts only the rows that have no session yet. "
         "Exits 0 if every row is good, 1 if some are not, and 2 if the file cannot be used."
     )
-    requires_system_checks = ()
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("workflow", metavar="WORKFLOW", help="the workflow's name")

@@ -1,43 +1,38 @@
 """Passkeys as the record holds them, checked by py_webauthn. static/passkeys.js makes the assertions."""
 
-from dataclasses import dataclass
-from typing import Self
+# py_webauthn is slow to import, and most processes never meet a passkey.
+# ruff: noqa: PLC0415
 
-from webauthn import verify_authentication_response, verify_registration_response
-from webauthn.helpers import (
-    base64url_to_bytes,
-    bytes_to_base64url,
-    decode_credential_public_key,
-    decoded_public_key_to_cryptography,
-    parse_client_data_json,
-    parse_registration_credential_json,
-)
-from webauthn.helpers.cose import COSEAlgorithmIdentifier
-from webauthn.helpers.structs import AuthenticationCredential, AuthenticatorAssertionResponse
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from dataclasses import dataclass
+from typing import Any, Self
 
 from stateward._codec import JsonObject
 from stateward._errors import RuleViolation, require
 
 PASSKEY_PREFIX = "webauthn."
-ALGORITHMS = [
-    COSEAlgorithmIdentifier.EDDSA,
-    COSEAlgorithmIdentifier.ECDSA_SHA_256,
-    COSEAlgorithmIdentifier.RSASSA_PKCS1_v1_5_SHA_256,
-]
+ALGORITHMS: list[Any] = [-8, -7, -257]
+"""COSE's numbers for Ed25519, ES256 and RS256."""
+
+
+def _encode(data: bytes) -> str:
+    return urlsafe_b64encode(data).decode().rstrip("=")
 
 
 def pack(*parts: bytes) -> str:
-    return PASSKEY_PREFIX + ".".join(map(bytes_to_base64url, parts))
+    return PASSKEY_PREFIX + ".".join(map(_encode, parts))
 
 
 def _unpack(text: str) -> list[bytes]:
-    parts = [base64url_to_bytes(part) for part in text.removeprefix(PASSKEY_PREFIX).split(".")]
+    parts = [urlsafe_b64decode(f"{part}===") for part in text.removeprefix(PASSKEY_PREFIX).split(".")]
     if pack(*parts) != text:
         raise ValueError  # base64 has spare bits, and no byte of a record may change unnoticed
     return parts
 
 
 def _refuse_framing(client_data: bytes) -> None:
+    from webauthn.helpers import parse_client_data_json
+
     if parse_client_data_json(client_data).cross_origin:
         raise ValueError("It was used inside another site's page.")
 
@@ -57,6 +52,8 @@ class Passkey:
 
     @classmethod
     def read(cls, public: str) -> Self:
+        from webauthn.helpers import decode_credential_public_key, decoded_public_key_to_cryptography
+
         try:
             cose_key, credential, rp_id, origin = _unpack(public)
             decoded = decode_credential_public_key(cose_key)
@@ -69,6 +66,9 @@ class Passkey:
 
     @classmethod
     def register(cls, response: JsonObject, challenge: bytes, rp_id: str, origin: str) -> Self:
+        from webauthn import verify_registration_response
+        from webauthn.helpers import parse_registration_credential_json
+
         try:
             credential = parse_registration_credential_json(response)
             _refuse_framing(credential.response.client_data_json)
@@ -87,14 +87,15 @@ class Passkey:
         return cls(made.credential_public_key, made.credential_id, rp_id, origin)
 
     def check(self, challenge: bytes, value: str) -> None:
+        from webauthn import verify_authentication_response
+        from webauthn.helpers.structs import AuthenticationCredential, AuthenticatorAssertionResponse
+
         try:
             authenticator_data, client_data, signature = _unpack(value)
             _refuse_framing(client_data)
             response = AuthenticatorAssertionResponse(client_data, authenticator_data, signature)
             verify_authentication_response(
-                credential=AuthenticationCredential(
-                    bytes_to_base64url(self.credential), self.credential, response
-                ),
+                credential=AuthenticationCredential(_encode(self.credential), self.credential, response),
                 expected_challenge=challenge,
                 expected_rp_id=self.rp_id,
                 expected_origin=self.origin,
