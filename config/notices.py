@@ -25,11 +25,11 @@ def public_url(default: str) -> str:
 def webhooks() -> dict[str, str]:
     """By the tenant's short name."""
     found = {}
-    for number, entry in enumerate(os.environ.get("STATEWARD_WEBHOOKS", "").split(), 1):
+    for number, entry in enumerate(os.environ.get("STATEWARD_NOTICE_WEBHOOKS", "").split(), 1):
         tenant, _, url = entry.partition("=")
         if not (tenant and _is_web_address(url)):
             raise SetupError(
-                f"Entry {number} of STATEWARD_WEBHOOKS is not TENANT=URL. "
+                f"Entry {number} of STATEWARD_NOTICE_WEBHOOKS is not TENANT=URL. "
                 "Write default=https://hooks.example.com/abc, with spaces between tenants."
             )
         found[tenant] = url

@@ -29,7 +29,7 @@ STATEWARD_DRAIN_SECONDS: float = environment.number("STATEWARD_DRAIN_SECONDS", 2
 
 # Notices. Mail is off without a host, and so is the webhook of a tenant that is not listed.
 STATEWARD_PUBLIC_URL: str = notices.public_url(f"http://localhost:{STATEWARD_PORT}")
-STATEWARD_WEBHOOKS: dict[str, str] = notices.webhooks()
+STATEWARD_NOTICE_WEBHOOKS: dict[str, str] = notices.webhooks()
 STATEWARD_NOTICE_DETAILS: bool = notices.choice("STATEWARD_NOTICE_DETAILS", "off", "on") == "on"
 _smtp_security = notices.choice("STATEWARD_SMTP_SECURITY", "starttls", "tls", "none")
 EMAIL_USE_TLS, EMAIL_USE_SSL = _smtp_security == "starttls", _smtp_security == "tls"

@@ -53,7 +53,7 @@ def describe_state(state: SessionState) -> JsonObject:
         "spent": {"steps": state.steps, "turns": state.turns, "tokens": state.tokens, "money": state.money},
         "gates": [gate.id for gate in state.gates.values() if not gate.approved],
         "unknown_outcomes": [
-            {"key": key, "tool": branch.calls[0].name, "args": branch.calls[0].intent}
+            {"key": key, "tool": branch.calls[0].name, "arguments": branch.calls[0].intent}
             for key, branch in unknown_outcomes(state).items()
         ],
     }

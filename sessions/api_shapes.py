@@ -66,7 +66,7 @@ class Spent(BaseModel):
 class UnknownOutcome(BaseModel):
     key: str
     tool: str
-    args: dict[str, Any]
+    arguments: dict[str, Any]
 
 
 class _AboutSession(BaseModel):

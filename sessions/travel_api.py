@@ -16,7 +16,7 @@ from sessions import api_shapes, travel
 from sessions.api import SessionView, outcome_response
 
 
-class Effect(BaseModel):
+class PastEffect(BaseModel):
     session: UUID
     seq: int
     at: datetime
@@ -28,7 +28,7 @@ class Effect(BaseModel):
 
 class Past(BaseModel):
     step: int
-    effects: list[Effect] = Field(
+    effects: list[PastEffect] = Field(
         description="The latest 500, with those of the sessions it was forked from."
     )
     effects_in_all: int

@@ -58,7 +58,7 @@ def send_mail(session: str, payload: JsonObject) -> None:
 
 def post_webhook(session: str, payload: JsonObject) -> None:
     gate = _gate_to_announce(payload)
-    if gate and (url := settings.STATEWARD_WEBHOOKS.get(gate.tenant.slug)):
+    if gate and (url := settings.STATEWARD_NOTICE_WEBHOOKS.get(gate.tenant.slug)):
         notice = _notice(gate, payload)
         connection.close()
         webhook.post(url, notice)

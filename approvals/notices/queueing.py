@@ -21,7 +21,7 @@ _OCCASIONS = {
 
 def _news(change: Change) -> list[tuple[str, Occasion, list[str]]]:
     """Each gate to announce, why, and to which roles."""
-    if not (settings.EMAIL_HOST or settings.STATEWARD_WEBHOOKS):
+    if not (settings.EMAIL_HOST or settings.STATEWARD_NOTICE_WEBHOOKS):
         return []
     return [
         (gate.id, occasion, list(body["roles"] if occasion == Occasion.WIDENED else gate.policy.roles))
@@ -34,7 +34,7 @@ def _news(change: Change) -> list[tuple[str, Occasion, list[str]]]:
 
 def _enqueue(change: Change) -> None:
     state = change.after
-    has_webhook = Tenant.objects.filter(id=state.tenant, slug__in=settings.STATEWARD_WEBHOOKS).exists()
+    has_webhook = Tenant.objects.filter(id=state.tenant, slug__in=settings.STATEWARD_NOTICE_WEBHOOKS).exists()
     for gate, occasion, roles in _news(change):
         notice = {"gate": gate, "occasion": occasion.value, "roles": roles, "at": timezone.now().isoformat()}
         if has_webhook:

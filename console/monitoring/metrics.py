@@ -59,7 +59,7 @@ def _queues(now: datetime) -> Iterator[Metric]:
 
 
 def _step_times() -> Metric:
-    times = HistogramMetricFamily("stateward_step_seconds", "A step's call and its commits.", labels=["sort"])
+    times = HistogramMetricFamily("stateward_step_seconds", "A step's call and its commits.", labels=["kind"])
     saved = list(StepTime.objects.all())
     for sort in ("model", "tool"):
         counts = {row.bound: row.count for row in saved if row.sort == sort}

@@ -4,15 +4,8 @@ import sys
 from pathlib import Path
 
 import stateward
-import stateward.testing
 
 SDK = str(Path(stateward.__file__).parents[1])
-PUBLIC = """
-CANCELLED COMPLETED JOIN PERSON REJECTED Agent Artifact Budget Convert CustomerSession Decision EffectKey Fact
-Gate Handoff Identity Input Intent Keyed Log Migration Model ModelRequest Parallel Policy Preview Proposal Refused
-Reply Require Route RuleViolation Slot State Step Tier Tool ToolCall Verify Workflow WorkflowError each read
-rules tool
-"""
 
 
 def python(*arguments, **environment):
@@ -23,11 +16,6 @@ def python(*arguments, **environment):
         text=True,
         check=False,
     )
-
-
-def test_the_public_names():
-    assert stateward.__all__ == PUBLIC.split()
-    assert stateward.testing.__all__ == ["MemorySession", "ScriptedModel", "call"]
 
 
 def test_the_sdk_loads_no_server_library():

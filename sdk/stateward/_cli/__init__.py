@@ -6,12 +6,16 @@ from collections.abc import Sequence
 from stateward._cli import check, graph, new, verify
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="stateward", description="Stateward's offline tools.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in (new, check, graph, verify):
         command.add_command(commands.add_parser)
-    options = parser.parse_args(arguments)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = make_parser().parse_args(arguments)
     try:
         return int(options.run(options))
     except KeyboardInterrupt:

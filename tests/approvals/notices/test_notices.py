@@ -61,7 +61,7 @@ def mail(cast):
 def hook(cast):
     with listening(Hook) as server:
         url = f"http://127.0.0.1:{server.server_address[1]}/s3cret"
-        with override_settings(STATEWARD_WEBHOOKS={cast.tenant.slug: url}):
+        with override_settings(STATEWARD_NOTICE_WEBHOOKS={cast.tenant.slug: url}):
             yield server
 
 
@@ -181,7 +181,7 @@ def test_a_failing_webhook_is_given_up_and_never_named(cast, hook, status, monke
     "entry", ["https://hooks.invalid/s3cret", "a=ftp://hooks.invalid/s3cret", "a=s3cret"]
 )
 def test_a_mistake_in_the_webhooks_is_explained_without_repeating_it(monkeypatch, entry):
-    monkeypatch.setenv("STATEWARD_WEBHOOKS", entry)
+    monkeypatch.setenv("STATEWARD_NOTICE_WEBHOOKS", entry)
     with pytest.raises(SetupError, match="TENANT=URL") as refusal:
         notices.webhooks()
     assert "s3cret" not in str(refusal.value)
