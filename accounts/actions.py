@@ -13,11 +13,12 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from accounts.models import ApiToken, Member, PublicKey, Scope
-from accounts.roster import OPERATOR, record
+from accounts.roster import record
 from ledger.append import lock_stream
 from ledger.models import Stream, Tenant
 from stateward import _limits as limits
 from stateward._codec import label, write_time
+from stateward._engine.state import OPERATOR
 from stateward._errors import BadValue, RuleViolation, require
 from stateward._manifest_checks import NAME
 from stateward._record import roster as kinds

@@ -15,8 +15,9 @@ from django.utils.http import urlsafe_base64_encode
 
 from accounts.actions import add_member, keys_of, revoke_key, set_limit, set_roles
 from accounts.models import SSO_PREFIX, Member, Role
-from accounts.roster import OPERATOR, record
+from accounts.roster import record
 from ledger.append import lock_stream
+from stateward._engine.state import OPERATOR
 from stateward._errors import RuleViolation, require
 from stateward._record import roster as kinds
 

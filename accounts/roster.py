@@ -12,11 +12,9 @@ from ledger.log_keys import tenant_event
 from ledger.reading import read_events
 from ledger.rebuilding import register_rebuilder
 from stateward._codec import JsonObject
+from stateward._engine.state import OPERATOR
 from stateward._record import roster as kinds
 from stateward._record.events import Event, Header
-
-OPERATOR = "operator"
-"""The actor for whoever runs commands on the server."""
 
 
 class Projection(NamedTuple):

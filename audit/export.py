@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 import psycopg
 from django.db import connection
 
-from accounts.roster import OPERATOR, record
+from accounts.roster import record
 from audit.models.log import LogLeaf
 from audit.sealing.sealer import seal
 from audit.snapshots import freeze, own_connection, try_lock
@@ -22,6 +22,7 @@ from ledger.log_keys import signers
 from ledger.models import Stream, Tenant
 from ledger.vault import SessionVault
 from stateward import _limits as limits
+from stateward._engine.state import OPERATOR
 from stateward._errors import BadValue, RuleViolation, require
 from stateward._record.countersigning import LOG
 from stateward._record.events import Stored

@@ -6,7 +6,7 @@ from django.views.decorators.http import require_safe
 
 from accounts.access import MemberRequest, member_page
 from ledger.vault import SessionVault
-from sessions.artifacts import artifact_reference
+from sessions.artifacts import reference_to
 from sessions.models import KeptArtifact
 from stateward import RuleViolation
 from stateward._references import open_artifact
@@ -16,10 +16,10 @@ from stateward._references import open_artifact
 @member_page
 def download(request: MemberRequest, sha256: str) -> HttpResponseBase:
     kept = KeptArtifact.objects.filter(sha256=sha256, stream__tenant=request.member.tenant).first()
-    if kept is None or (reference := artifact_reference(kept.stream_id, sha256)) is None:
+    if kept is None:
         raise Http404
     try:
-        content = open_artifact(reference, SessionVault(str(kept.stream_id)))
+        content = open_artifact(reference_to(kept), SessionVault(str(kept.stream_id)))
     except RuleViolation as violation:
         return render(request, "400.html", {"reason": violation.reason}, status=409)
     name = sha256[:12] + (".txt" if kept.media_type.startswith("text/") else "")

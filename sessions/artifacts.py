@@ -24,11 +24,8 @@ _FIELDS: dict[str, str] = {
 }
 
 
-def artifact_reference(session_id: object, sha256: str) -> JsonObject | None:
-    """What `open_artifact` needs. The caller has checked that the session is this tenant's."""
-    kept = KeptArtifact.objects.filter(stream__id=str(session_id), sha256=sha256).first()
-    if kept is None:
-        return None
+def reference_to(kept: KeptArtifact) -> JsonObject:
+    """What `open_artifact` needs."""
     return {REFERENCE: kept.sha256, "size": kept.size, "media_type": kept.media_type, "uri": kept.uri}
 
 

@@ -1,17 +1,15 @@
 """The workflows that this process can run, and the manifests that sessions pin."""
 
-import pkgutil
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache, lru_cache
-from importlib import import_module
-from types import ModuleType
 
 from django.conf import settings
 from django.core.management import CommandError
 
 from sessions.models import StoredManifest
 from stateward import RuleViolation, Workflow, WorkflowError
+from stateward._authoring.finding import is_missing, workflows_in
 from stateward._manifest import Manifest
 from stateward._manifest_checks import suggest
 
@@ -28,10 +26,7 @@ def configured_workflows() -> dict[str, Workflow]:
     """By digest, every Workflow at the top level of the modules and packages in STATEWARD_WORKFLOWS."""
     found: dict[tuple[str, int], Workflow] = {}
     for name in settings.STATEWARD_WORKFLOWS:
-        workflows = [
-            each for module in _modules(name) for each in vars(module).values() if isinstance(each, Workflow)
-        ]
-        if not workflows:
+        if not (workflows := _load(name)):
             raise CommandError(
                 f"{name}, in STATEWARD_WORKFLOWS, has no Workflow at its top level.", returncode=2
             )
@@ -44,23 +39,18 @@ def configured_workflows() -> dict[str, Workflow]:
     return {workflow.digest: workflow for workflow in found.values()}
 
 
-def _modules(name: str) -> Iterator[ModuleType]:
+def _load(name: str) -> list[Workflow]:
     try:
-        module = import_module(name)
+        return workflows_in(name)
     except WorkflowError as error:
         raise CommandError(f"Cannot load {name}. {error}", returncode=2) from None
     except Exception as error:
-        missing = isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}.")
         why = (
             "There is no such module in this folder or environment."
-            if missing
+            if is_missing(name, error)
             else f"\n{traceback.format_exc(-3)}"
         )
         raise CommandError(f"Cannot load {name}, named in STATEWARD_WORKFLOWS. {why}", returncode=2) from None
-    yield module
-    for child in pkgutil.iter_modules(getattr(module, "__path__", [])):
-        if not child.name.startswith(("_", "test", "conftest")):
-            yield from _modules(f"{name}.{child.name}")
 
 
 def latest_workflow(name: str) -> Workflow:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from django.db.models import QuerySet
 
-from accounts.roster import OPERATOR
 from accounts.setup import FIRST_TENANT
 from ledger.models import Tenant
 from sessions.commits import carry_out, locked
@@ -16,7 +15,7 @@ from stateward import RuleViolation
 from stateward._codec import visible
 from stateward._engine import commands
 from stateward._engine.queries import effect_key
-from stateward._engine.state import SessionState
+from stateward._engine.state import OPERATOR, SessionState
 from stateward._manifest import ENDINGS
 
 

@@ -10,12 +10,13 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
-from accounts.roster import OPERATOR, record
+from accounts.roster import record
 from console.webhooks.addresses import checked_addresses, host_of
 from console.webhooks.models import Delivery, Endpoint, Lane
 from ledger.append import lock_stream
 from ledger.vault import SessionVault
 from stateward import _limits as limits
+from stateward._engine.state import OPERATOR
 from stateward._errors import require
 from stateward._record.events import Event
 

@@ -14,7 +14,8 @@ from config.settings import _artifact_storage
 from ledger.reading import stored_events
 from ledger.s3 import BucketStorage
 from ledger.vault import SessionVault
-from sessions.artifacts import artifact_reference
+from sessions.artifacts import reference_to
+from sessions.models import KeptArtifact
 from stateward import COMPLETED, Agent, Artifact, Step, Workflow, tool
 from stateward._loop.scripted import ScriptedModel, call
 from stateward._references import open_artifact
@@ -146,11 +147,14 @@ def test_objects_on_disk_are_private(packed):
     assert [path.stat().st_mode & 0o777 for path in (target, *target.parents[:3])] == [0o600, *[0o700] * 3]
 
 
-def test_a_reference_is_found_only_through_its_own_session(cast):
+def test_an_artifact_is_recorded_only_for_its_own_session(cast):
     session, other = cast.start(shipping, path=__file__), cast.start(shipping, path=__file__, run=False)
-    with open_artifact(artifact_reference(session.pk, DIGEST), SessionVault(str(session.pk))) as file:
+    with open_artifact(
+        reference_to(KeptArtifact.objects.get(stream=session.pk, sha256=DIGEST)),
+        SessionVault(str(session.pk)),
+    ) as file:
         assert file.read() == CONTENT
-    assert artifact_reference(other.pk, DIGEST) is artifact_reference(session.pk, "0" * 64) is None
+    assert not KeptArtifact.objects.filter(stream=other.pk, sha256=DIGEST).exists()
 
 
 def test_a_git_pointer_is_recorded(cast, tmp_path):
@@ -173,7 +177,7 @@ def test_a_git_pointer_is_recorded(cast, tmp_path):
         return Artifact.from_commit(tmp_path)
 
     session = cast.start(Workflow("git", Shipment, start="go", nodes=[Step("go", point, then=COMPLETED)]))
-    reference = artifact_reference(session.pk, state_of(session).value("cargo")["$artifact"])
+    reference = reference_to(KeptArtifact.objects.get(stream=session.pk))
     assert reference["uri"].startswith("git+file://")
     assert b"First" in open_artifact(reference, SessionVault(str(session.pk))).read()
 
@@ -183,7 +187,7 @@ def test_a_reference_that_a_model_made_up_is_not_recorded(cast):
     model = ScriptedModel({"ask": [call("finish", value=made_up), call("finish")]})
     agent = Agent("ask", instructions="Go.", then=COMPLETED, model=model)
     session = cast.start(Workflow("made_up", Shipment, start="ask", nodes=[agent]))
-    assert (session.status, artifact_reference(session.pk, DIGEST)) == ("completed", None)
+    assert (session.status, KeptArtifact.objects.filter(stream=session.pk).count()) == ("completed", 0)
 
 
 @pytest.mark.parametrize("place", ["bucket", "s3://", "s3://key:hunter2@bucket/a", "s3://bucket/../a"])

@@ -3,16 +3,14 @@
 import ast
 import linecache
 import os
-import pkgutil
 import re
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 
+from stateward._authoring.finding import NOT_WORKFLOWS, is_missing, workflows_in
 from stateward._authoring.slots import State
 from stateward._authoring.workflow import Workflow
 from stateward._errors import WorkflowError
@@ -20,7 +18,6 @@ from stateward._manifest_checks import suggest
 
 SOURCE_HELP = "a module, a package or a file (default: STATEWARD_WORKFLOWS, or else this folder's files)"
 _SDK = Path(__file__).resolve().parent.parent
-_NOT_WORKFLOWS = ("_", "test", "conftest")
 
 
 class NotFound(Exception):
@@ -36,7 +33,7 @@ def sources_or_default(given: Sequence[str]) -> list[str]:
     found = named or [
         path.name
         for path in sorted(Path().glob("*.py"))
-        if not path.name.startswith(_NOT_WORKFLOWS) and b"Workflow(" in path.read_bytes()
+        if not path.name.startswith(NOT_WORKFLOWS) and b"Workflow(" in path.read_bytes()
     ]
     if not found:
         raise NotFound("No file here makes a Workflow. Name one, or begin with: stateward new NAME")
@@ -47,12 +44,12 @@ def load(source: str) -> list[Workflow]:
     name = _module_name(source)
     try:
         with redirect_stdout(sys.stderr):
-            values = [value for module in _modules(name) for value in vars(module).values()]
+            workflows = workflows_in(name)
     except (Exception, SystemExit) as error:
-        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+        if is_missing(name, error):
             raise NotFound(f"There is no module {name!r} in this folder or environment.") from None
         raise Broken(_explain(error, source)) from None
-    if workflows := list(dict.fromkeys(each for each in values if isinstance(each, Workflow))):
+    if workflows:
         return workflows
     raise Broken(f"{source} has no Workflow at its top level. Assign one to a name: desk = Workflow(...)")
 
@@ -72,13 +69,6 @@ def _module_name(source: str) -> str:
         parts, folder = [folder.name, *parts], folder.parent
     sys.path.append(str(folder))
     return ".".join(parts).removesuffix(".__init__")
-
-
-def _modules(name: str) -> Iterator[ModuleType]:
-    yield (module := import_module(name))
-    for child in pkgutil.iter_modules(getattr(module, "__path__", [])):
-        if not child.name.startswith(_NOT_WORKFLOWS):
-            yield from _modules(f"{name}.{child.name}")
 
 
 def _explain(error: BaseException, source: str) -> str:

@@ -1,14 +1,8 @@
-from collections import Counter
-
 import pytest
 
 from stateward import Policy
-from stateward._engine.decide.calls import unknown_outcomes
-from stateward._engine.due import due
-from stateward._record.events import unseal
 from tests.sdk.simulation.scenarios import Scenario
-from tests.sdk.simulation.test_simulation import check_effects, check_record_and_budgets
-from tests.sdk.simulation.world import World
+from tests.sdk.simulation.test_simulation import check_at_rest, simulate
 from tests.sdk.teams.workflows import fan_out, signed_in_a_branch
 
 SEEDS = 40
@@ -33,25 +27,12 @@ def check_join(world, events):
     assert len(dict(results)) == len(results)
     joined = [value for _, value in results] if world.seen["branches.joined"] else []
     assert world.state.value("results") == joined
+    assert world.state.status in ("completed", "escalated")
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_the_promises_hold_for_branches_whatever_fails(name):
-    seen = Counter()
-    for seed in range(SEEDS):
-        world = World(SCENARIOS[name], f"{name} {seed}")
-        try:
-            world.run()
-            events = [unseal(stored) for stored in world.stored]
-            check_record_and_budgets(world, events)
-            check_effects(world, events)
-            check_join(world, events)
-            assert (due(world.state), unknown_outcomes(world.state)) == ({}, {}), "It never came to rest."
-            assert world.state.status in ("completed", "escalated")
-        except Exception as error:
-            error.add_note(f"Seed {seed}")
-            raise
-        seen += world.seen
+    seen = simulate(name, SCENARIOS[name], SEEDS, check_join, check_at_rest)
     assert seen["session.ended"] > SEEDS / 2
     assert seen["gate.superseded"]
     assert seen["attempt.failed"]

@@ -81,21 +81,30 @@ def check_effects(world, events):
     assert allowed.keys() - abandoned == runs.keys(), "A call was lost."
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
-def test_the_promises_hold_whatever_fails(name):
+def check_at_rest(world, events):
+    assert (due(world.state), unknown_outcomes(world.state)) == ({}, {}), "It never came to rest."
+
+
+def simulate(name, scenario, seeds, *more_checks, world_class=World):
+    """Checks the promises for each seed, and counts what happened in all of them."""
     seen = Counter()
-    for seed in range(SEEDS):
-        world = World(SCENARIOS[name], f"{name} {seed}")
+    for seed in range(seeds):
+        world = world_class(scenario, f"{name} {seed}")
         try:
             world.run()
             events = [unseal(stored) for stored in world.stored]
-            check_record_and_budgets(world, events)
-            check_effects(world, events)
-            assert (due(world.state), unknown_outcomes(world.state)) == ({}, {}), "It never came to rest."
+            for check in (check_record_and_budgets, check_effects, *more_checks):
+                check(world, events)
         except Exception as error:
             error.add_note(f"Seed {seed}")
             raise
         seen += world.seen
+    return seen
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_the_promises_hold_whatever_fails(name):
+    seen = simulate(name, SCENARIOS[name], SEEDS, check_at_rest)
     assert seen["effect.started"] > SEEDS / 2
     assert seen["session.ended"] > SEEDS / 2 or name == "runaway model"
     assert len(FAULTS - seen.keys()) < len(FAULTS) / 2

@@ -1,6 +1,5 @@
 """The simulation with people in it: staff who step in, reviewers who edit, and admins who tighten."""
 
-from collections import Counter
 from dataclasses import replace
 from datetime import timedelta
 
@@ -9,10 +8,9 @@ import pytest
 from stateward import COMPLETED, Budget, Policy, Step, Tier
 from stateward._engine import commands
 from stateward._engine.due import due, need
-from stateward._record.events import unseal
 from tests.sdk.simulation.scenarios import Scenario, book_twice, moving_prices
 from tests.sdk.simulation.test_parallel import USUAL
-from tests.sdk.simulation.test_simulation import check_effects, check_record_and_budgets
+from tests.sdk.simulation.test_simulation import simulate
 from tests.sdk.simulation.world import World
 from tests.sdk.support import SUE, cancelling, editing, signing
 from tests.sdk.teams.workflows import Team, fan_out, gives, payment, sign_off, signed_in_a_branch, team
@@ -124,21 +122,14 @@ def check_nothing_begins_while_held(world, events):
     assert not cancelled or world.state.status == "cancelled"
 
 
+def check_ended_or_waiting(world, events):
+    assert world.state.ended or world.state.status in ("waiting_for_input", "escalated"), (
+        "It never came to rest."
+    )
+
+
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_the_promises_hold_whoever_steps_in(name):
-    seen = Counter()
-    for seed in range(SEEDS):
-        world = StaffedWorld(SCENARIOS[name], f"{name} {seed}")
-        try:
-            world.run()
-            events = [unseal(stored) for stored in world.stored]
-            check_record_and_budgets(world, events)
-            check_effects(world, events)
-            check_nothing_begins_while_held(world, events)
-            at_rest = world.state.ended or world.state.status in ("waiting_for_input", "escalated")
-            assert at_rest, "It never came to rest."
-        except Exception as error:
-            error.add_note(f"Seed {seed}")
-            raise
-        seen += world.seen
+    checks = check_nothing_begins_while_held, check_ended_or_waiting
+    seen = simulate(name, SCENARIOS[name], SEEDS, *checks, world_class=StaffedWorld)
     assert all(seen[kind] for kind in ("effect.started", "session.unpaused", "cancel.signed"))
