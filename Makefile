@@ -35,7 +35,9 @@ lint: .venv/dev.stamp
 	cd sdk && ../build/adapters/bin/mypy
 
 bench: install
-	$(BIN)/python -m benchmarks.steps $(ARGS)
+	@$(PROVIDE) redis
+	@scripts/rivals_env.sh
+	@$(BIN)/python -m benchmarks $(ARGS)
 
 chaos: install
 	@$(PROVIDE) redis
@@ -59,6 +61,8 @@ constraints: $(BIN)/uv
 		--no-header --no-annotate --quiet --output-file constraints.txt $(ARGS)
 	$(BIN)/uv pip compile sdk/pyproject.toml --universal --all-extras --python-version 3.11 \
 		--no-header --no-annotate --quiet -c constraints.txt --output-file sdk/constraints.txt $(ARGS)
+	cd benchmarks/rivals/peers && ../../../$(BIN)/uv pip compile requirements.txt --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet -c ../../../constraints.txt --output-file constraints.txt $(ARGS)
 
 $(BIN)/uv:
 	@$(PROVIDE) venv

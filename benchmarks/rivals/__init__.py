@@ -1,0 +1,1 @@
+"""This product beside LangGraph, DBOS, Apache Burr and a bare insert-and-commit, on one PostgreSQL."""

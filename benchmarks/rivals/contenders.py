@@ -1,0 +1,38 @@
+"""Who takes part, and in what."""
+
+from typing import NamedTuple
+
+US, FLOOR, DBOS = "stateward", "floor", "dbos"
+TRIALS = ("step", "long", "resume", "throughput", "waiting")
+_BOTH_MODES = ("threads", "asyncio")
+
+
+class Contender(NamedTuple):
+    title: str
+    program: str
+    """A module of this package, and its arguments before the mode."""
+    modes: tuple[str, ...] = ("threads",)
+    trials: tuple[str, ...] = TRIALS
+    env: dict[str, str] = {}
+
+    @property
+    def is_ours(self) -> bool:
+        return self.program == "ours"
+
+    @property
+    def is_peer(self) -> bool:
+        return self.program.startswith("peers.")
+
+
+CONTENDERS = {
+    US: Contender("Stateward", "ours"),
+    "effect": Contender("Stateward, effects", "ours", trials=TRIALS[:4], env={"BENCH_EFFECT": "on"}),
+    "embedded": Contender(
+        "Stateward, no Redis", "ours", trials=("step", "resume", "throughput"), env={"REDIS_URL": ""}
+    ),
+    DBOS: Contender("DBOS", "peers.on_dbos", _BOTH_MODES),
+    "burr": Contender("Apache Burr", "peers.on_burr", _BOTH_MODES),
+    "langgraph": Contender("LangGraph", "peers.on_langgraph whole", _BOTH_MODES),
+    "delta": Contender("LangGraph, delta", "peers.on_langgraph delta", _BOTH_MODES),
+    FLOOR: Contender("Bare insert", "floor", trials=("step", "long", "throughput")),
+}

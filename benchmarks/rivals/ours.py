@@ -1,0 +1,13 @@
+"""Starts our caller, which can be imported only once Django is set up."""
+
+import os
+from importlib import import_module
+
+import django
+
+from benchmarks.rivals.players import serve
+
+if __name__ == "__main__":
+    os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
+    django.setup()
+    serve(import_module("benchmarks.rivals.caller").Caller())

@@ -1,1 +1,0 @@
-"""What one step costs, beside a bare insert-and-commit."""
