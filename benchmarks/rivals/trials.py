@@ -12,8 +12,8 @@ Figures = dict[str, float]
 
 _SESSIONS = 200
 _SECONDS_FOR_LONG_SESSIONS = 2
-# Steps that never wait are bound by the CPU, and more at once only slow a peer down.
-_BUSY_AT_ONCE = 8
+# For each of a peer's processes. Of 1 to 32, each peer was at or near its fastest with this many.
+_BUSY_AT_ONCE = 4
 # One tool of one tenant gets 9/16 of a worker's threads, and the peers get one for each session.
 _THREADS_FOR_WAITING = 400
 
