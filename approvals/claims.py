@@ -2,16 +2,19 @@
 
 from datetime import timedelta
 
+from django.db.models import OuterRef, Subquery
 from django.utils import timezone
 
 from accounts.models import Member
 from accounts.names import actor_names
 from approvals.models import Claim, Gate, GateStatus, Presence
 from approvals.standing import why_never
+from ledger.chores import register_chore
 from stateward._errors import RuleViolation, require
 
 # static/inbox-claims.js reports every 10 seconds.
 PRESENCE_LASTS = timedelta(seconds=25)
+_FORGET_SECONDS = 60
 
 
 def claim(member: Member, gate: Gate, *, instead_of: str = "") -> None:
@@ -44,3 +47,13 @@ def look_at(member: Member, gate: Gate) -> list[str]:
     here = Presence.objects.filter(tenant=member.tenant, gate=gate.id, seen_at__gt=now - PRESENCE_LASTS)
     others = here.exclude(actor=member.actor).values_list("actor", flat=True)
     return sorted(actor_names(gate.tenant_id, others).values())
+
+
+def forget_finished_claims() -> None:
+    """Otherwise "Mine" would read every claim that the member ever made."""
+    closed_at = Gate.objects.filter(pk=OuterRef("gate")).values("closed_at")
+    Claim.objects.alias(closed_at=Subquery(closed_at)).filter(closed_at__isnull=False).delete()
+
+
+def register() -> None:
+    register_chore(forget_finished_claims, _FORGET_SECONDS)

@@ -7,12 +7,13 @@ from typing import Any
 from urllib.parse import urlencode
 from uuid import UUID
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import Q, QuerySet
 
 from accounts.api import query_choice
 from accounts.models import Member
-from approvals.models import Gate, GateStatus
+from approvals.models import LARGEST_FIRST, Gate, GateStatus
 from sessions.models import Subject
+from sessions.search import candidates
 from stateward import _limits as limits
 from stateward._errors import BadValue
 
@@ -43,26 +44,48 @@ class Filters:
         return f"?{urlencode(changed)}" if changed else ""
 
     def apply(self, gates: QuerySet[Gate], member: Member) -> QuerySet[Gate]:
-        gates = gates.filter(self._view(member), *map(_matches, self.q.split()[:_MOST_TERMS]))
+        gates = gates.filter(self._view(member))
+        if terms := self.q.split()[:_MOST_TERMS]:
+            gates = gates.filter(_candidates(member.tenant_id, terms), *map(_matches, terms))
         if self.workflow:
-            gates = gates.filter(stream__session__workflow=self.workflow)
+            gates = gates.filter(workflow=self.workflow)
         by_time = "-closed_at" if self.show == "done" else "expires_at"
-        by_amount = [F("amount").desc(nulls_last=True)] if self.sort == "amount" else []
+        by_amount = [LARGEST_FIRST] if self.sort == "amount" else []
         return gates.order_by(*by_amount, by_time, "pk")
 
     def _view(self, member: Member) -> Q:
         if self.show == "done":
             return Q(closed_at__isnull=False)
-        claimed = {"mine": Q(claim__holder=member.actor), "unassigned": Q(claim=None) | Q(claim__holder="")}
+        claimed = {
+            "mine": Q(claim__tenant=member.tenant_id, claim__holder=member.actor),
+            "unassigned": Q(claim=None) | Q(claim__holder=""),
+        }
         return Q(status=GateStatus.OPEN) & claimed.get(self.show, Q())
+
+
+def _id_in(term: str) -> list[UUID]:
+    with suppress(ValueError):
+        return [UUID(term)]
+    return []
+
+
+def _with_id(ids: list[UUID]) -> Q:
+    return Q(id__in=ids) | Q(stream__in=ids)
+
+
+def _of_subjects(terms: list[str]) -> Q:
+    return Q(stream__in=Subject.objects.filter(subject__in=terms).values("stream"))
 
 
 def _matches(term: str) -> Q:
     found = Q(words__icontains=term) | Q(stream__session__reference__icontains=term)
-    found |= Q(stream__in=Subject.objects.filter(subject=term).values("stream"))
-    with suppress(ValueError):
-        found |= Q(id=UUID(term)) | Q(stream=UUID(term))
-    return found
+    return found | _of_subjects([term]) | _with_id(_id_in(term))
+
+
+def _candidates(tenant: object, terms: list[str]) -> Q:
+    named = _of_subjects(terms), _with_id([each for term in terms for each in _id_in(term)])
+    gates = (Gate.objects.filter(each).values_list("pk", flat=True) for each in named)
+    return candidates(tenant, "gate", terms, *gates)
 
 
 def _text(query: Mapping[str, Any], name: str) -> str:

@@ -1,5 +1,6 @@
 """The inbox: the gates that wait, and those that are done."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
@@ -15,8 +16,11 @@ from accounts.names import actor_names
 from accounts.paging import numbered_page
 from approvals.filters import VIEWS, read_filters
 from approvals.models import DECIDED, Claim, Gate, GateStatus
+from ledger.distinct import values_of
 from sessions.registry import configured_workflows
 from sessions.statement_view import amount_of, summary_of, title_of
+
+MOST_COUNTED = 99
 
 
 class Entry(NamedTuple):
@@ -39,6 +43,12 @@ def waiting_for(member: Member) -> QuerySet[Gate]:
     """The gates that this member could sign now."""
     gates = _gates_for_roles_of(member).filter(status=GateStatus.OPEN, expires_at__gt=timezone.now())
     return gates.exclude(asked_by=member.actor).exclude(signers__contains=[member.actor])
+
+
+def count_for(member: Member) -> str:
+    """For the badge on every page, so it stops counting."""
+    count = waiting_for(member).order_by("expires_at").values("pk")[: MOST_COUNTED + 1].count()
+    return f"{MOST_COUNTED}+" if count > MOST_COUNTED else str(count or "")
 
 
 def is_signer(member: Member) -> bool:
@@ -81,6 +91,14 @@ def _entry(member: Member, gate: Gate, holder: str, names: dict[str, str]) -> En
     )
 
 
+def _workflows(member: Member, chosen: str) -> list[str]:
+    """Also requests for approval and registered workflows, once they have had a gate."""
+    names = {chosen, *(each.name for each in configured_workflows().values())}
+    for listed in ("status = 'open'", "closed_at IS NOT NULL"):
+        names.update(values_of(Gate, "workflow", member.tenant_id, listed))
+    return sorted(names - {""})
+
+
 def queue(request: MemberRequest) -> dict[str, Any]:
     member, filters = request.member, read_filters(request.GET)
     gates = waiting_for(member) if filters.only_signable else Gate.objects.filter(tenant=member.tenant)
@@ -92,9 +110,7 @@ def queue(request: MemberRequest) -> dict[str, Any]:
     return {
         "filters": filters,
         "views": VIEWS,
-        "workflows": sorted(
-            {each.name for each in configured_workflows().values()} | {filters.workflow} - {""}
-        ),
+        "workflows": partial(_workflows, member, filters.workflow),  # a live refresh does not call it
         "page": page,
         "entries": [_entry(member, gate, holders.get(gate.id, ""), names) for gate in page.rows],
     }
@@ -110,4 +126,4 @@ def inbox(request: MemberRequest) -> HttpResponse:
 @require_safe
 @member_page
 def inbox_count(request: MemberRequest) -> HttpResponse:
-    return render(request, "approvals/_count.html", {"count": waiting_for(request.member).count()})
+    return render(request, "approvals/_count.html", {"count": count_for(request.member)})

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 
 from ledger.models import Stream, Tenant
@@ -25,6 +26,9 @@ class GateStatus(models.TextChoices):
 TURNED_DOWN = (GateStatus.REJECTED, GateStatus.SENT_BACK, GateStatus.EDITED)
 DECIDED = (GateStatus.APPROVED, *TURNED_DOWN)
 
+_OPEN, _CLOSED = models.Q(status="open"), models.Q(closed_at__isnull=False)
+LARGEST_FIRST = models.F("amount").desc(nulls_last=True)
+
 
 class Gate(models.Model):
     id = models.UUIDField(primary_key=True)
@@ -36,6 +40,7 @@ class Gate(models.Model):
     manifest = models.CharField(
         max_length=64, default="", help_text="Its session may since have left this one."
     )
+    workflow = models.CharField(max_length=50, default="")
     branch = models.CharField(max_length=200, default="")
     amount = models.DecimalField(
         max_digits=30, decimal_places=6, null=True, help_text="For sorting. The statement has the exact one."
@@ -55,7 +60,27 @@ class Gate(models.Model):
     closed_by = models.CharField(max_length=50, default="")
 
     class Meta:
-        indexes = (models.Index(fields=["tenant", "status", "opened_at"]),)
+        # One for each order of each list, so that a page reads only its own rows.
+        indexes = (
+            models.Index(fields=["tenant", "status", "opened_at"]),
+            models.Index(fields=["tenant", "expires_at"], condition=_OPEN, name="gate_open"),
+            models.Index(
+                fields=["tenant", "workflow", "expires_at"], condition=_OPEN, name="gate_open_workflow"
+            ),
+            models.Index("tenant", LARGEST_FIRST, "expires_at", condition=_OPEN, name="gate_open_amount"),
+            models.Index(fields=["tenant", "-closed_at"], condition=_CLOSED, name="gate_done"),
+            models.Index(
+                fields=["tenant", "workflow", "-closed_at"], condition=_CLOSED, name="gate_done_workflow"
+            ),
+            models.Index(
+                "tenant",
+                LARGEST_FIRST,
+                models.F("closed_at").desc(),
+                condition=_CLOSED,
+                name="gate_done_amount",
+            ),
+            GinIndex(fields=["roles"], fastupdate=False, name="gate_roles"),
+        )
 
     def __str__(self) -> str:
         return f"Gate {self.id}"
@@ -72,6 +97,9 @@ class Claim(models.Model):
     gate = models.OneToOneField(Gate, models.DO_NOTHING, primary_key=True, db_constraint=False)
     tenant = models.ForeignKey(Tenant, models.PROTECT, db_index=False)
     holder = models.CharField(max_length=50, default="")
+
+    class Meta:
+        indexes = (models.Index(fields=["tenant", "holder"], name="claim_holder"),)
 
     def __str__(self) -> str:
         return f"Claim on {self.pk}"

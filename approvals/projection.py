@@ -82,6 +82,7 @@ def _new_row(change: Change, event: Event) -> Gate:
         digest=header.statement,
         branch=header.branch,
         manifest=change.after.manifest.digest,
+        workflow=change.after.manifest.name,
         opened_at=header.at,
     )
     row.roles, row.expires_at = (

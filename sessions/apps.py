@@ -10,3 +10,4 @@ class SessionsConfig(AppConfig):
     def ready(self) -> None:
         import_module("sessions.projections").register()
         import_module("sessions.artifacts").register()
+        import_module("sessions.search").register()

@@ -1,8 +1,9 @@
 """The board: a tenant's sessions, with those that need a person first."""
 
 import re
+from typing import Any
 
-from django.db.models import Case, Q, When
+from django.db.models import Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
@@ -10,27 +11,24 @@ from django.views.decorators.http import require_safe
 from accounts.access import MemberRequest, member_page
 from accounts.api import query_choice
 from accounts.paging import numbered_page
-from sessions.models import STATUS_CHOICES, Session, Subject
+from sessions.models import STATUS_CHOICES, URGENCY, Session, Subject
 from sessions.queueing import with_queue
+from sessions.search import candidates
 from sessions.stepping_in import may_step_in
-from stateward._engine.state import Status
 
-URGENCIES = {
-    "Need a person": (Status.ESCALATED,),
-    "Held by staff": (Status.PAUSED,),
-    "In review": (Status.WAITING_FOR_APPROVAL,),
-    "Under way": (Status.RUNNING, Status.WAITING_FOR_INPUT),
-    "Ended": (Status.COMPLETED, Status.REJECTED, Status.CANCELLED),
-}
-_URGENCY = Case(*(When(status__in=each, then=rank) for rank, each in enumerate(URGENCIES.values())))
 _START_OF_AN_ID = re.compile(r"([0-9a-f]{4,32})")
 
 
-def _matching(search: str) -> Q:
-    found = Q(reference__icontains=search) | Q(pk__in=Subject.objects.filter(subject=search).values("stream"))
+def _matching(tenant: object, search: str) -> Q:
+    named: list[QuerySet[Any, Any]] = [
+        Subject.objects.filter(subject=search).values_list("stream", flat=True)
+    ]
+    found = Q(reference__icontains=search) | Q(pk__in=named[0])
     if _START_OF_AN_ID.fullmatch(digits := search.lower().replace("-", "")):
-        found |= Q(stream__id__range=(digits.ljust(32, "0"), digits.ljust(32, "f")))
-    return found
+        by_id = Q(stream__id__range=(digits.ljust(32, "0"), digits.ljust(32, "f")))
+        named.append(Session.objects.filter(by_id).values_list("pk", flat=True))
+        found |= by_id
+    return found & candidates(tenant, "session", [search], *named)
 
 
 @require_safe
@@ -43,11 +41,10 @@ def session_list(request: MemberRequest) -> HttpResponse:
         sessions = sessions.filter(with_people=True)
     # PostgreSQL refuses a NUL, and no label holds one.
     if search := request.GET.get("q", "").replace("\x00", "").strip():
-        sessions = sessions.filter(_matching(search))
+        sessions = sessions.filter(_matching(request.member.tenant_id, search))
     # In a queue, whoever has waited longest comes first.
-    ordered = sessions.annotate(urgency=_URGENCY).order_by(
-        "urgency", "started_at" if people else "-started_at", "pk"
-    )
+    order = ["started_at" if people else "-started_at", "pk"]
+    ordered = sessions.annotate(urgency=URGENCY).order_by(*order if status else ["urgency", *order])
     context = {
         "page": numbered_page(ordered, request.GET),
         "status": status,

@@ -1,12 +1,23 @@
 """Manifests, and the projections of each session's stream."""
 
 from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 
 from ledger.models import Stream, Tenant
 from stateward._engine.state import Status
 
 STATUS_CHOICES = [(status.value, status.replace("_", " ").capitalize()) for status in Status]
+URGENCIES = {
+    "Need a person": (Status.ESCALATED,),
+    "Held by staff": (Status.PAUSED,),
+    "In review": (Status.WAITING_FOR_APPROVAL,),
+    "Under way": (Status.RUNNING, Status.WAITING_FOR_INPUT),
+    "Ended": (Status.COMPLETED, Status.REJECTED, Status.CANCELLED),
+}
+URGENCY = models.Case(
+    *(models.When(status__in=[*map(str, each)], then=rank) for rank, each in enumerate(URGENCIES.values()))
+)
 
 
 class StoredManifest(models.Model):
@@ -54,6 +65,10 @@ class Session(models.Model):
         indexes = (
             models.Index(fields=["tenant", "started_at"]),
             models.Index(fields=["tenant", "status", "started_at"]),
+            models.Index("tenant", URGENCY, models.F("started_at").desc(), name="session_board"),
+            models.Index(
+                "tenant", URGENCY, "started_at", condition=models.Q(with_people=True), name="session_queue"
+            ),
             models.Index(fields=["parent"], condition=models.Q(parent__isnull=False), name="session_forks"),
             models.Index(fields=["erasure"], condition=models.Q(erasure="ordered"), name="session_to_erase"),
         )
@@ -71,6 +86,30 @@ class Subject(models.Model):
 
     def __str__(self) -> str:
         return self.subject
+
+
+class SearchEntry(models.Model):
+    """The text by which a session or a gate is found. Triggers add and remove it with that row."""
+
+    id = models.UUIDField(primary_key=True)
+    tenant = models.ForeignKey(Tenant, models.DO_NOTHING, db_index=False, db_constraint=False)
+    kind = models.CharField(max_length=10)
+    text = models.TextField(help_text="In upper case.")
+    grams = ArrayField(models.IntegerField(), null=True, help_text="Null until a worker has indexed it.")
+
+    class Meta:
+        indexes = (
+            models.Index(fields=["tenant"], condition=models.Q(grams__isnull=True), name="search_new"),
+            GinIndex(
+                fields=["grams"],
+                condition=models.Q(grams__isnull=False),
+                fastupdate=False,
+                name="search_grams",
+            ),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.id}"
 
 
 class RequestKey(models.Model):

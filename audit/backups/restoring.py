@@ -114,8 +114,6 @@ def _load_tables(archive: ZipFile, contents: Contents) -> None:
         for table in tables:
             cursor.execute(sql.SQL("ALTER TABLE {} DISABLE TRIGGER USER").format(table))
         cursor.execute(sql.SQL("TRUNCATE {} CASCADE").format(sql.SQL(", ").join(tables)))
-        for table in tables:
-            cursor.execute(sql.SQL("ALTER TABLE {} ENABLE TRIGGER USER").format(table))
         for name, columns in contents.tables.items():
             with (
                 archive.open(f"tables/{name}") as file,
@@ -127,6 +125,9 @@ def _load_tables(archive: ZipFile, contents: Contents) -> None:
                 _continue_numbering(cursor, name)
         # A migration cannot alter a table whose foreign keys still wait to be checked.
         cursor.execute("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED")
+        # Only now: the backup already holds the rows that triggers would add.
+        for table in tables:
+            cursor.execute(sql.SQL("ALTER TABLE {} ENABLE TRIGGER USER").format(table))
         cursor.execute(sql.SQL("ANALYZE {}").format(sql.SQL(", ").join(tables)))
 
 

@@ -4,30 +4,13 @@ from datetime import UTC, datetime, time
 from typing import Any
 
 from django import forms
-from django.db import connection
 from django.db.models import Q, QuerySet
 from django.http import QueryDict
 
 from accounts.models import Member
 from audit.models.trail import Topic, TrailEntry
 from audit.trail.wording import VERDICTS
-
-# Hops along an index from one value to the next. DISTINCT would read every row.
-_DISTINCT = """
-WITH RECURSIVE found AS (
-    SELECT ''::text AS value
-    UNION ALL
-    SELECT (SELECT min({0}) FROM audit_trailentry WHERE tenant_id = %s AND {0} > '' AND {0} > found.value)
-    FROM found WHERE value IS NOT NULL
-)
-SELECT value FROM found WHERE value > ''
-"""
-
-
-def _values_of(column: str, tenant: object) -> list[str]:
-    with connection.cursor() as cursor:
-        cursor.execute(_DISTINCT.format(column), [str(tenant)])
-        return [value for (value,) in cursor.fetchall()]
+from ledger.distinct import values_of
 
 
 def _choice(label: str, noun: str) -> forms.ChoiceField:
@@ -88,7 +71,7 @@ class TrailFilter(Period):
 
     def __init__(self, query: QueryDict, tenant: object, *, only: Topic | None = None) -> None:
         super().__init__(query)
-        self._tenant, self._only, self._plans = tenant, only, _values_of("tools", tenant)
+        self._tenant, self._only, self._plans = tenant, only, values_of(TrailEntry, "tools", tenant)
         members = Member.objects.filter(tenant__id=str(tenant)).order_by("name", "id")
         tools = sorted({tool for plan in self._plans for tool in plan.split()})
         choices = {
@@ -98,7 +81,7 @@ class TrailFilter(Period):
                 ("governor", "The Governor"),
                 ("operator", "The operator"),
             ],
-            "workflow": [(name, name) for name in _values_of("workflow", tenant)],
+            "workflow": [(name, name) for name in values_of(TrailEntry, "workflow", tenant)],
             "tool": [(name, name) for name in tools],
             "verdict": [(verdict, label.words) for verdict, label in VERDICTS.items()],
         }

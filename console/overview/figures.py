@@ -1,16 +1,20 @@
 """The overview's numbers, each with a link to its rows. Every function here makes a fixed number of queries."""
 
+from bisect import bisect_right
 from collections import Counter
 from datetime import date, timedelta
+from functools import reduce
+from itertools import accumulate
+from math import ceil
+from operator import itemgetter, or_
 from typing import Any, NamedTuple
 
-from django.db.models import Aggregate, Count, DurationField, F, Max, QuerySet, Sum
-from django.db.models.functions import TruncDate
+from django.db.models import Count, F, Min, Q
 
 from agents.breakers import queue_of
 from agents.models import Breaker
-from approvals.models import Gate
 from console.overview.scope import OUTCOMES, SPANS, VERDICTS, Scope
+from console.overview.tallies import EPOCH, WAITING_BIN, Total, totals
 from sessions.models import Work
 
 _OUTCOME_OF = {status.value: outcome for outcome, statuses in OUTCOMES.items() for status in statuses}
@@ -43,22 +47,18 @@ class Outcomes(NamedTuple):
 
 class Waits(NamedTuple):
     total: int
-    median: timedelta | None
-    ninetieth: timedelta | None
-    longest: timedelta | None
     spans: list[Figure]
-
-
-class _Percentile(Aggregate):
-    template = "percentile_cont(%(fraction)s) WITHIN GROUP (ORDER BY %(expressions)s)"
-    output_field = DurationField()
+    median: timedelta | None = None
+    ninetieth: timedelta | None = None
+    longest: timedelta | None = None
 
 
 def outcomes(scope: Scope) -> Outcomes:
     counts: Counter[tuple[date, str]] = Counter()
-    grouped = scope.sessions().values_list(TruncDate("started_at"), "status").annotate(Count("pk"))
-    for day, status, number in grouped:
-        counts[day, _OUTCOME_OF[status]] += number
+    by_day_and_status = "to_char(at AT TIME ZONE 'UTC', 'YYYY-MM-DD ') || label"
+    for key, total in totals(scope.tenant.id, "sessions", by_day_and_status, scope.since).items():
+        day, status = key.split()
+        counts[date.fromisoformat(day), _OUTCOME_OF[status]] += total.number
 
     def figures(dates: list[date], **filters: date) -> list[Figure]:
         return [
@@ -83,50 +83,77 @@ def outcomes(scope: Scope) -> Outcomes:
     return Outcomes(sum(day.total for day in days), figures(scope.dates), days)
 
 
-def waits(scope: Scope, gates: QuerySet[Gate], route: str) -> Waits:
-    found = gates.aggregate(
-        total=Count("pk"),
-        median=_Percentile("waited", fraction=0.5),
-        ninetieth=_Percentile("waited", fraction=0.9),
-        longest=Max("waited"),
-        **{f"in_{key}": Count("pk", filter=span.holds) for key, span in SPANS.items()},
-    )
-    spans = [
-        Figure(key, span.label, found[f"in_{key}"], scope.link(route, waited=key), found["total"])
-        for key, span in SPANS.items()
+def _spans(scope: Scope, route: str, at_least: list[int]) -> list[Figure]:
+    """`at_least` is, for each span, how many gates are in it or in a longer one."""
+    return [
+        Figure(key, span.label, max(these - longer, 0), scope.link(route, waited=key), at_least[0])
+        for (key, span), these, longer in zip(SPANS.items(), at_least, [*at_least[1:], 0], strict=True)
     ]
-    return Waits(found["total"], found["median"], found["ninetieth"], found["longest"], spans)
+
+
+def _percentile(bands: list[Total], fraction: float) -> timedelta | None:
+    """Each wait is taken to be the mean of its band."""
+    if not bands:
+        return None
+    ends = list(accumulate(band.number for band in bands))
+    place = fraction * (ends[-1] - 1)
+    around = (bands[bisect_right(ends, rank)] for rank in (int(place), ceil(place)))
+    below, above = (float(band.seconds) / band.number for band in around)
+    return timedelta(seconds=below + (above - below) * (place % 1))
+
+
+def decisions(scope: Scope) -> Waits:
+    found = totals(scope.tenant.id, "decided", "label::bigint", scope.since)
+    edges = ((span.least or timedelta()).total_seconds() for span in SPANS.values())
+    at_least = [sum(band.number for least, band in found.items() if least >= edge) for edge in edges]
+    bands = [found[least] for least in sorted(found)]
+    spans = _spans(scope, "overview-decisions", at_least)
+    return Waits(at_least[0], spans, _percentile(bands, 0.5), _percentile(bands, 0.9))
+
+
+def queue(scope: Scope) -> Waits:
+    """Whole bins come from the tallies. Gates are counted only in the bins that a span's edge cuts through."""
+    cuts = [scope.now - span.least for span in SPANS.values() if span.least]
+    starts = [cut - (cut - EPOCH) % WAITING_BIN for cut in cuts]
+    starts_passed = "width_bucket(at, %s::timestamptz[])"
+    bins = totals(scope.tenant.id, "waiting", starts_passed, values=[sorted(starts)])
+    parts = [Q(opened_at__range=ends) for ends in zip(starts, cuts, strict=True)]
+    gates = scope.open_gates()
+    cut_through = gates.filter(reduce(or_, parts)).aggregate(
+        **{f"part_{place}": Count("pk", filter=part) for place, part in enumerate(parts)}
+    )
+    at_least = [
+        extra + sum(total.number for passed, total in bins.items() if passed <= len(starts) - place)
+        for place, extra in enumerate([0, *cut_through.values()])
+    ]
+    oldest = gates.aggregate(at=Min("opened_at"))["at"] or scope.now
+    return Waits(at_least[0], _spans(scope, "overview-queue", at_least), longest=scope.now - oldest)
 
 
 def verdicts(scope: Scope) -> dict[str, Figure]:
-    counts = dict(scope.verdicts().values_list("verdict").annotate(Count("seq")))
-    whole = sum(counts.values())
+    found = totals(scope.tenant.id, "verdicts", "label", scope.since)
+    counts = Counter({verdict: total.number for verdict, total in found.items()})
     return {
-        key: Figure(key, label, counts.get(key, 0), scope.link("overview-verdicts", verdict=key), whole)
+        key: Figure(key, label, counts[key], scope.link("overview-verdicts", verdict=key), counts.total())
         for key, label in VERDICTS.items()
     }
 
 
 def usage(scope: Scope) -> list[dict[str, Any]]:
-    rows = (
-        scope.sessions()
-        .values("workflow")
-        .annotate(
-            sessions=Count("pk"),
-            tokens=Sum("stream__usage__tokens", default=0),
-            money=Sum("stream__usage__money", default=0),
-        )
-        .order_by("-tokens", "workflow")
-    )
-    most = max((row["tokens"] for row in rows), default=0) or 1
-    return [
+    spent = totals(scope.tenant.id, "usage", "workflow", scope.since)
+    most = max((total.tokens for total in spent.values()), default=0) or 1
+    rows = [
         {
-            **row,
-            "percent": 100 * row["tokens"] / most,
-            "link": scope.link("overview-sessions", workflow=row["workflow"]),
+            "workflow": workflow,
+            "sessions": started.number,
+            "tokens": (tokens := spent[workflow].tokens if workflow in spent else 0),
+            "money": spent[workflow].money if workflow in spent else 0,
+            "percent": 100 * tokens / most,
+            "link": scope.link("overview-sessions", workflow=workflow),
         }
-        for row in rows
+        for workflow, started in sorted(totals(scope.tenant.id, "sessions", "workflow", scope.since).items())
     ]
+    return sorted(rows, key=itemgetter("tokens"), reverse=True)
 
 
 def breakers(scope: Scope) -> list[dict[str, Any]]:

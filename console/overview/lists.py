@@ -1,5 +1,6 @@
 """The rows behind the overview's numbers."""
 
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from django.db.models import F, QuerySet
@@ -14,7 +15,7 @@ from accounts.names import actor_names
 from accounts.paging import numbered_page
 from agents.breakers import queue_of
 from approvals.models import Gate
-from console.overview.scope import OUTCOMES, SPANS, VERDICTS, Scope
+from console.overview.scope import OUTCOMES, SPANS, VERDICTS, Scope, Span
 from sessions.models import Session, Work
 from stateward._errors import BadValue
 
@@ -41,7 +42,8 @@ def sessions(request: MemberRequest) -> HttpResponse:
     if outcome := query_choice(request.GET, "outcome", [*OUTCOMES]):
         rows = rows.filter(status__in=OUTCOMES[outcome])
     if day := query_choice(request.GET, "day", [*map(str, scope.dates)]):
-        rows = rows.filter(started_at__date=day)
+        dawn = datetime.fromisoformat(day).replace(tzinfo=UTC)
+        rows = rows.filter(started_at__gte=dawn, started_at__lt=dawn + timedelta(days=1))
     if workflow := _name(request, "workflow"):
         rows, order = rows.filter(workflow=workflow), ["-tokens", *order]
     spent = rows.annotate(tokens=Coalesce("stream__usage__tokens", 0), money=F("stream__usage__money"))
@@ -54,21 +56,29 @@ def sessions(request: MemberRequest) -> HttpResponse:
 @member_page
 def decisions(request: MemberRequest) -> HttpResponse:
     scope = Scope.of(request.member.tenant, request.GET)
-    return _gates(request, scope.decided_gates(), "Decided gates", scope=scope)
+    span = _span(request)
+    gates = scope.decided_gates().filter(span.holds).order_by("-waited", "pk")
+    return _gates(request, gates, ["Decided gates", span.label.lower()], scope=scope)
 
 
 @require_safe
 @member_page
 def queue(request: MemberRequest) -> HttpResponse:
     scope = Scope.of(request.member.tenant, request.GET)
-    return _gates(request, scope.open_gates(), "Waiting gates", scope=scope, timeless=True)
+    span = _span(request)
+    gates = scope.open_gates().filter(span.holds_at(scope.now)).order_by("opened_at", "pk")
+    return _gates(request, gates, ["Waiting gates", span.label.lower()], scope=scope, timeless=True)
 
 
-def _gates(request: MemberRequest, gates: QuerySet[Gate], title: str, **context: Any) -> HttpResponse:
-    span = SPANS.get(query_choice(request.GET, "waited", [*SPANS]) or "")
-    gates = gates.filter(span.holds) if span else gates
-    page = numbered_page(gates.select_related("stream__session").order_by("-waited", "pk"), request.GET)
-    return _show(request, "gates", [title, span.label.lower() if span else None], page=page, **context)
+def _span(request: MemberRequest) -> Span:
+    return SPANS.get(query_choice(request.GET, "waited", [*SPANS]) or "", Span("", None, None))
+
+
+def _gates(
+    request: MemberRequest, gates: QuerySet[Gate], title: list[str | None], **context: Any
+) -> HttpResponse:
+    page = numbered_page(gates.select_related("stream__session"), request.GET)
+    return _show(request, "gates", title, page=page, **context)
 
 
 @require_safe

@@ -1,11 +1,22 @@
 """Keeps usage and verdicts in step with the events, and adds nothing to a plain step."""
 
+from django.db import connection
+
+from accounts.roster import Projection, register_projection
 from console.models import Usage, Verdict
+from console.overview.tallies import FOLD_SECONDS, fold_tallies, recount
+from ledger.chores import register_chore
 from sessions.commits import Follower, register_follower
 from stateward._engine.decide import Change
 from stateward._engine.kinds import Kind
 from stateward._engine.state import Status
 from stateward._record.signatures import GOVERNOR
+
+_WRITE_USAGE = """
+INSERT INTO console_usage (stream_id, tenant_id, workflow, started_at, tokens, money)
+SELECT stream_id, tenant_id, workflow, started_at, %s, %s FROM agent_sessions_session WHERE stream_id = %s
+ON CONFLICT (stream_id) DO UPDATE SET tokens = excluded.tokens, money = excluded.money
+"""
 
 
 def _settles_usage(change: Change) -> bool:
@@ -20,12 +31,8 @@ def _settles_usage(change: Change) -> bool:
 
 def _write_usage(change: Change) -> None:
     state = change.after
-    Usage.objects.bulk_create(
-        [Usage(stream_id=state.id, tokens=state.tokens, money=state.money)],
-        update_conflicts=True,
-        unique_fields=["stream"],
-        update_fields=["tokens", "money"],
-    )
+    with connection.cursor() as cursor:
+        cursor.execute(_WRITE_USAGE, [state.tokens, state.money, state.id])
 
 
 def _verdicts(change: Change) -> list[Verdict]:
@@ -49,6 +56,8 @@ def _write_verdicts(change: Change) -> None:
 
 
 def register() -> None:
+    register_chore(fold_tallies, FOLD_SECONDS)
+    register_projection(Projection(write=lambda event: None, clear=recount))
     register_follower(
         Follower(
             _settles_usage, _write_usage, lambda session: Usage.objects.filter(stream__id=session).delete()

@@ -1,4 +1,4 @@
-"""Which rows the overview counts. Its figures and its lists both start here, so they agree."""
+"""Which rows the overview counts. The triggers that tally them for its figures have the same conditions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -38,7 +38,13 @@ class Span(NamedTuple):
         bounds = {"waited__gte": self.least, "waited__lt": self.under}
         return Q(**{name: bound for name, bound in bounds.items() if bound})
 
+    def holds_at(self, now: datetime) -> Q:
+        """For gates that still wait, in a form that an index can serve."""
+        bounds = {"opened_at__lte": self.least, "opened_at__gt": self.under}
+        return Q(**{name: now - bound for name, bound in bounds.items() if bound})
 
+
+# Each edge must also be an edge of the bands in which the trigger tallies decided gates.
 SPANS = {
     "5m": Span("Under 5 minutes", None, timedelta(minutes=5)),
     "1h": Span("5 minutes to 1 hour", timedelta(minutes=5), timedelta(hours=1)),

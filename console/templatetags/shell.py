@@ -4,12 +4,12 @@ from django import template
 
 from accounts.models import Member
 from accounts.sign_in import password_is_fresh
-from approvals.inbox_page import waiting_for
+from approvals.inbox_page import count_for
 
 register = template.Library()
 register.filter(password_is_fresh)
 
 
 @register.inclusion_tag("approvals/_count.html")
-def inbox_count(member: Member) -> dict[str, int]:
-    return {"count": waiting_for(member).count()}
+def inbox_count(member: Member) -> dict[str, str]:
+    return {"count": count_for(member)}

@@ -2,8 +2,7 @@
 
 from django import template
 
-from sessions.list_page import URGENCIES
-from sessions.models import Session
+from sessions.models import URGENCIES, Session
 from sessions.queueing import reason_for_queueing
 
 register = template.Library()

@@ -53,8 +53,8 @@ def test_the_governor_is_left_out_and_tokens_add_up(cast):
     cast.supervisor.sign(open_gate(sessions[2]), "reject", reason="No")
     scope = Scope.of(cast.tenant, {})
     assert figures.verdicts(scope)["approve"].percent == 50
-    assert figures.waits(scope, scope.decided_gates(), "overview-decisions").total == 2
-    assert figures.waits(scope, scope.open_gates(), "overview-queue").total == 1
+    assert figures.decisions(scope).total == 2
+    assert figures.queue(scope).total == 1
     assert figures.usage(scope)[0]["tokens"] == sum(state_of(each).tokens for each in sessions) > 0
 
 

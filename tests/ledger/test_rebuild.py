@@ -7,6 +7,7 @@ from accounts.actions import revoke_key, revoke_token, set_roles
 from accounts.roster import record
 from audit.erasure.holds import place_hold
 from audit.erasure.retention import set_retention
+from console.overview.tallies import fold_tallies
 from examples.airline import airline
 from examples.closure import closure
 from examples.refund import refund
@@ -14,6 +15,7 @@ from gateway.policies import set_policy
 from ledger.models import Stream
 from sessions.actions import confirm_gate, send_input, start_session
 from sessions.erasing import erase_session
+from sessions.search import index_new_entries
 from sessions.travel import fork
 from sessions.versions import migrate
 from stateward._manifest import PolicySpec
@@ -46,6 +48,7 @@ THE_RECORD = {
     "Sealer",
     "Check",
     "PendingErasure",
+    "TallyChange",
 }
 # Who is working on a branch now does not follow from the events.
 LEASE_COLUMNS = {
@@ -72,6 +75,7 @@ def rows_of(model, tenant):
 
 
 def contents(tenant):
+    fold_tallies(), index_new_entries()
     found = {}
     for model in projections():
         rows = list(rows_of(model, tenant).values())
