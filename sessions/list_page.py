@@ -4,12 +4,13 @@ import re
 from typing import Any
 
 from django.db.models import Q, QuerySet
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from accounts.access import MemberRequest, member_page
 from accounts.api import query_choice
+from accounts.models import Member
 from accounts.paging import numbered_page
 from sessions.models import STATUS_CHOICES, URGENCY, Session, Subject
 from sessions.queueing import with_queue
@@ -31,28 +32,30 @@ def _matching(tenant: object, search: str) -> Q:
     return found & candidates(tenant, "session", [search], *named)
 
 
-@require_safe
-@member_page
-def session_list(request: MemberRequest) -> HttpResponse:
-    sessions = with_queue(Session.objects.filter(tenant=request.member.tenant).select_related("stream"))
-    if status := query_choice(request.GET, "status", [value for value, _ in STATUS_CHOICES]):
+def board(member: Member, query: QueryDict) -> dict[str, Any]:
+    sessions = with_queue(Session.objects.filter(tenant=member.tenant).select_related("stream"))
+    if status := query_choice(query, "status", [value for value, _ in STATUS_CHOICES]):
         sessions = sessions.filter(status=status)
-    if people := query_choice(request.GET, "queue", ["people"]):
+    if people := query_choice(query, "queue", ["people"]):
         sessions = sessions.filter(with_people=True)
     # PostgreSQL refuses a NUL, and no label holds one.
-    if search := request.GET.get("q", "").replace("\x00", "").strip():
-        sessions = sessions.filter(_matching(request.member.tenant_id, search))
+    if search := query.get("q", "").replace("\x00", "").strip():
+        sessions = sessions.filter(_matching(member.tenant_id, search))
     # In a queue, whoever has waited longest comes first.
     order = ["started_at" if people else "-started_at", "pk"]
     ordered = sessions.annotate(urgency=URGENCY).order_by(*order if status else ["urgency", *order])
-    context = {
-        "page": numbered_page(ordered, request.GET),
+    return {
+        "page": numbered_page(ordered, query),
         "status": status,
         "statuses": STATUS_CHOICES,
         "people": people,
         "search": search,
-        "may_start": may_step_in(request.member),
+        "may_start": may_step_in(member),
     }
-    return render(
-        request, "sessions/_rows.html" if "HX-Request" in request.headers else "sessions/list.html", context
-    )
+
+
+@require_safe
+@member_page
+def session_list(request: MemberRequest) -> HttpResponse:
+    template = "sessions/_rows.html" if "HX-Request" in request.headers else "sessions/list.html"
+    return render(request, template, board(request.member, request.GET))

@@ -1,5 +1,6 @@
 """One session: its timeline beside its state, and the fragments that keep both up to date."""
 
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 from uuid import UUID
@@ -11,6 +12,7 @@ from django_htmx.http import trigger_client_event
 
 from accounts.access import MemberRequest, member_page
 from accounts.api import query_number
+from accounts.models import Member
 from ledger.reading import read_event, read_events
 from sessions import panels, timeline
 from sessions.diagram import diagram_of
@@ -43,12 +45,12 @@ def _event(session: Session, seq: int) -> Event:
     return event
 
 
-def _standing(request: MemberRequest, session: Session, latest: SessionState) -> dict[str, Any]:
+def standing(member: Member, session: Session, latest: SessionState) -> dict[str, Any]:
     return {
         "session": session,
         "latest": latest,
         "banner": panels.banner(session, latest),
-        "controls": panels.controls(request.member, latest),
+        "controls": panels.controls(member, latest),
     }
 
 
@@ -59,14 +61,22 @@ def _at_a_step(request: MemberRequest, session: Session) -> tuple[SessionState, 
     earlier = _state(session, at - 1 if pinned else at)
     events = [_event(session, at)] if pinned else []
     state = reduce(after_event, events, earlier)
-    return state, {
+    return state, state_shown(request.member, session, state, earlier, events)
+
+
+def state_shown(
+    member: Member, session: Session, state: SessionState, earlier: SessionState, events: Sequence[Event] = ()
+) -> dict[str, Any]:
+    """With `events`, the page is pinned to the step that they made."""
+    pinned = bool(events)
+    return {
         "session": session,
         "panel": panels.state_panel(state, earlier),
         "diagram": diagram_of(state),
-        "pinned": at if pinned else None,
-        "step": timeline.rows_of(session, events),
+        "pinned": state.seq if pinned else None,
+        "step": timeline.rows_of(session, list(events)),
         "may_go_back": not session.erasure and not state.manifest.argument_slots,
-        "may_correct": may_step_in(request.member) and not pinned and not state.ended,
+        "may_correct": may_step_in(member) and not pinned and not state.ended,
     }
 
 
@@ -76,7 +86,7 @@ def session_page(request: MemberRequest, session_id: UUID) -> HttpResponse:
     session = session_of(request, session_id)
     last = session.stream.seq
     state, context = _at_a_step(request, session)
-    context |= _standing(request, session, state if state.seq == last else _state(session, last))
+    context |= standing(request.member, session, state if state.seq == last else _state(session, last))
     context |= {
         "rows": timeline.page_ending_at(session, last),
         "shown": last,
@@ -103,7 +113,7 @@ def updates(request: MemberRequest, session_id: UUID) -> HttpResponse:
         return HttpResponse(status=204)
     until = min(after + timeline.EVENTS_ON_A_PAGE, session.stream.seq)
     rows = timeline.rows_between(session, after, until)
-    context = _standing(request, session, _state(session, session.stream.seq)) | {
+    context = standing(request.member, session, _state(session, session.stream.seq)) | {
         "rows": rows,
         "shown": until,
     }
