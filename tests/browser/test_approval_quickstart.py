@@ -1,30 +1,45 @@
 """Follows docs/quickstart-approvals.md with its own commands, and signs in a real browser."""
 
 import os
-import re
 import subprocess
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from stateward._codec import loads
 from tests.browser.test_every_page import faults_of
+from tests.docs.pages import claim
 from tests.support.browser import assert_export_verifies, sign_in
 from tests.support.installation import SERVER
 
 pytestmark = pytest.mark.timeout(400)
 
-PAGE = (Path(__file__).resolve().parents[2] / "docs" / "quickstart-approvals.md").read_text()
-START, SET_UP, RUN, *CURL = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
-(AGENT,) = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+PAGE = "docs/quickstart-approvals.md"
+START, SET_UP, AGENT, RUN, *CURL = (
+    claim(PAGE, words)
+    for words in (
+        "server demo",
+        "server policy",
+        "def refund",
+        "python agent.py",
+        "AUTH=",
+        "?wait=",
+        "/claim",
+    )
+)
 
 
 @contextmanager
 def terminal(demo, *blocks):
     here = demo.installation
-    script = "".join([SET_UP.replace("http://localhost:8000", here.url), "echo ---\n", *blocks])
+    script = "".join(
+        [
+            SET_UP.text.replace("http://localhost:8000", here.url),
+            "echo ---\n",
+            *(block.text for block in blocks),
+        ]
+    )
     env = here.env | {"PATH": f"{SERVER.parent}{os.pathsep}{os.environ['PATH']}", "no_proxy": "localhost"}
     with subprocess.Popen(
         ["sh", "-e", "-c", script],
@@ -69,11 +84,11 @@ def press(page, name, *, click=True):
 
 
 def test_the_fixture_starts_the_server_as_the_page_does():
-    assert START == "stateward-server demo --no-traffic\n"
+    assert START.text == "stateward-server demo --no-traffic\n"
 
 
 def test_the_python_agent_pays_what_was_signed_and_only_once(demo, page):
-    (demo.installation.folder / "agent.py").write_text(AGENT)
+    (demo.installation.folder / "agent.py").write_text(AGENT.text)
     with terminal(demo, RUN, RUN) as shell:
         open_from_the_inbox(page, "A-17")
         press(page, "Edit")
@@ -99,7 +114,7 @@ def test_the_flow_with_curl_alone(demo, page):
 
 
 def test_a_rejections_message_reaches_the_agent(demo, page):
-    (demo.installation.folder / "agent.py").write_text(AGENT.replace("A-17", "C-3"))
+    (demo.installation.folder / "agent.py").write_text(AGENT.text.replace("A-17", "C-3"))
     with terminal(demo, RUN) as shell:
         open_from_the_inbox(page, "C-3")
         page.get_by_label("Reason").fill("A repeat claim")

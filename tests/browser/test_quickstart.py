@@ -1,30 +1,27 @@
-"""Follows docs/quickstart.md with its own commands. test_packages.py covers installing."""
+"""Follows docs/quickstart.md with its own commands. tests/docs/ covers installing."""
 
 import os
 import re
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.browser.test_every_page import faults_of
+from tests.docs.pages import claim, runs, text_of
 from tests.support.browser import sign_in
 from tests.support.installation import SERVER
 from tests.support.processes import eventually
 
-PAGE = (Path(__file__).parents[2] / "docs" / "quickstart.md").read_text()
-
-
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
+PAGE = "docs/quickstart.md"
+COMMANDS = [claim(PAGE, words) for words in ("stateward new", "stateward check", "serve --reload")]
 
 
 @pytest.fixture
 def terminal(installation):
     """Gives a function that waits for some words, and returns all that was printed."""
-    *commands, serve = "".join(blocks("sh")[1:]).splitlines()
+    *commands, serve = "".join(block.text for block in COMMANDS).splitlines()
     installation.home = installation.folder / "stateward-refunds"
     log = installation.folder / "terminal.log"
     env = {"HOME": str(installation.folder), "PATH": f"{SERVER.parent}{os.pathsep}{os.environ['PATH']}"}
@@ -56,14 +53,17 @@ def expect_status(page, customer, status):
 
 
 @pytest.mark.timeout(600)
-def test_from_a_new_project_to_a_signed_gate_a_broken_save_and_an_upload(installation, terminal, browser):
+@runs(PAGE, graph="flowchart", mistake="payot", row="Dev Specimen")
+def test_from_a_new_project_to_a_signed_gate_a_broken_save_and_an_upload(
+    graph, mistake, row, installation, terminal, browser
+):
     shown = terminal(installation.url)
-    for words in ("3 passed", "refunds, version 1: OK", blocks("mermaid")[0], "3 rows: 3 started"):
+    for words in ("3 passed", "refunds, version 1: OK", graph, "3 rows: 3 started"):
         assert words in shown
     page = browser.new_page(base_url=installation.url)
     page.goto("/")
     sign_in(page, "ada", re.search(r"with the password (\S+)", shown)[1])
-    for customer, status in re.findall(r"\| (\w+ \w+) \| (completed|waiting[ \w]+) \|", PAGE):
+    for customer, status in re.findall(r"\| (\w+ \w+) \| (completed|waiting[ \w]+) \|", text_of(PAGE)):
         expect_status(page, customer, status)
     page.goto("/inbox/")
     page.locator("[id^=gate-]").first.click()
@@ -74,13 +74,13 @@ def test_from_a_new_project_to_a_signed_gate_a_broken_save_and_an_upload(install
     source = installation.folder / "refunds" / "refunds.py"
     good = source.read_text()
     source.write_text(good.replace('approved="payout"', 'approved="payot"'))
-    terminal(blocks("text")[0])
+    terminal(mistake)
     expect_status(page, "Ada Example", "completed")
     source.write_text(good.replace("refund <= 100", "refund <= 10"))
     terminal("Reloaded.")
 
     requests = source.with_name("requests.csv")
-    requests.write_text(requests.read_text() + blocks("csv")[0] + "No message,\n")
+    requests.write_text(requests.read_text() + row + "No message,\n")
     page.get_by_role("link", name="Start from a file").click()
     page.get_by_label("File", exact=True).set_input_files(requests)
     expect(page.locator(".problems")).to_have_text("Row 6 messageIt needs a value.")

@@ -50,7 +50,7 @@ def pay(price: Money = read(New.approved)) -> str:
     return f"{price.amount} {price.currency}"
 
 
-def first(policy=None):
+def first(policy=None, name="payout"):
     gate = Gate(
         "review",
         proposal=Old.cents,
@@ -59,7 +59,7 @@ def first(policy=None):
         approved="pay",
         rejected=REJECTED,
     )
-    return Workflow("payout", Old, start="review", nodes=[gate, Step("pay", pay_cents, then=COMPLETED)])
+    return Workflow(name, Old, start="review", nodes=[gate, Step("pay", pay_cents, then=COMPLETED)])
 
 
 TO_MONEY = Convert(Old.cents, New.price, lambda cents: Money(amount=Decimal(cents) / 100, currency="EUR"))
