@@ -3,9 +3,15 @@
 from decimal import Decimal
 from typing import NamedTuple
 
-from accounts.models import Member, PublicKey
+from accounts.models import Member
 from ledger.append import hold_position
+from ledger.prepared import run
 from stateward import RuleViolation
+
+_HELD = """
+SELECT key_id, public, roles, "limit" FROM accounts_member member JOIN accounts_publickey USING (tenant_id)
+WHERE tenant_id = %(tenant)s AND member.id = %(member)s AND holder = %(holder)s AND revoked_at IS NULL
+"""
 
 
 class Credentials(NamedTuple):
@@ -18,9 +24,7 @@ class Credentials(NamedTuple):
 def hold_credentials(member: Member, tenant: str, key: str) -> Credentials:
     """Nobody can take the key, the roles or the limit away until the transaction ends."""
     position = hold_position(tenant)
-    current = Member.objects.filter(tenant__id=tenant, id=member.id).first()
-    held = PublicKey.objects.filter(tenant__id=tenant, holder=member.actor, revoked_at=None)
-    public = dict(held.values_list("key_id", "public")).get(key)
-    if public is None or current is None:
-        raise RuleViolation("bad_key", "This key is not one of yours, or it has been revoked.")
-    return Credentials(public, current.roles, current.limit, position)
+    for key_id, public, roles, limit in run(_HELD, tenant=tenant, member=member.id, holder=member.actor):
+        if key_id == key:
+            return Credentials(public, roles, limit, position)
+    raise RuleViolation("bad_key", "This key is not one of yours, or it has been revoked.")

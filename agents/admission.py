@@ -45,36 +45,33 @@ class Gatekeeper:
         breaker = self._look(name)
         if state and quarantine.is_suspect(state, self._lease, breaker):
             raise quarantine.Suspect(name, probe=bool(breaker and breaker.opened_at))
-        turn = fairness.turn_at_tool(name, self._lease) if name.startswith("tool:") else nullcontext()
-        with turn, self._permitted(admission, breaker):
-            yield
-
-    @contextmanager
-    def _permitted(self, admission: Admission, breaker: Breaker | None) -> Iterator[None]:
         probe = f"probe:{breaker.pk}" if breaker and breaker.opened_at else None
-        permits = {self._stored_name(name): room for name, room in admission.permits.items()}
-        if probe:
-            permits = {probe: 1} | permits
+        with fairness.turn_at_tool(name, self._lease) if name.startswith("tool:") else nullcontext():
+            permits = self._take_permits(admission, probe) if probe or admission.permits else None
+            try:
+                if probe:
+                    breaker = self._look(name)  # the last probe may have ended just now
+                self._dependency = name
+                self._troubled, self._probing = breaker is not None, probe is not None
+                yield
+            finally:
+                self.excused = False
+                if permits:
+                    return_permits(self._lease, permits)
+                if probe:
+                    breakers.wake_if_closed(self._lease.tenant, name)
+
+    def _take_permits(self, admission: Admission, probe: str | None) -> dict[str, int]:
+        permits = {probe: 1} if probe else {}
+        permits |= {self._stored_name(name): room for name, room in admission.permits.items()}
         try:
-            if permits:
-                take_permits(self._lease, permits, impatient_for=probe)
+            take_permits(self._lease, permits, impatient_for=probe)
         except Full as full:
             recheck = timezone.now() + timedelta(seconds=settings.STATEWARD_LEASE_SECONDS)
             raise (
                 BreakerOpen(admission.dependency, recheck) if full.name == probe else Postponed()
             ) from None
-        try:
-            if probe:
-                breaker = self._look(admission.dependency)  # the last probe may have ended just now
-            self._dependency = admission.dependency
-            self._troubled, self._probing = breaker is not None, probe is not None
-            yield
-        finally:
-            self.excused = False
-            if permits:
-                return_permits(self._lease, permits)
-            if probe:
-                breakers.wake_if_closed(self._lease.tenant, admission.dependency)
+        return permits
 
     def _look(self, dependency: str) -> Breaker | None:
         if dependency in self._seen or time.monotonic() >= self._healthy_until:

@@ -6,6 +6,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from agents.models import Breaker
+from ledger.prepared import select
 from sessions.leases import Lease
 from sessions.waiting import join_queue, wake_next
 from stateward import Refused, RuleViolation
@@ -24,7 +25,8 @@ def queue_of(tenant: object, name: str) -> str:
 
 def troubled(tenant: str) -> dict[str, Breaker]:
     """By name, those whose last call failed."""
-    return {each.name: each for each in Breaker.objects.filter(tenant__id=tenant, failures__gt=0)}
+    found = select(Breaker, "tenant_id = %(tenant)s AND failures > 0", tenant=tenant)
+    return {each.name: each for each in found}
 
 
 def wait_for(lease: Lease, name: str, until: datetime) -> None:

@@ -9,7 +9,7 @@ from importlib import import_module
 from uuid import UUID
 
 from django.core.management import CommandError
-from opentelemetry import trace
+from opentelemetry import context, trace
 
 from agents.step_times import step_times
 from stateward._engine.commands import Command, RecordFailure, RecordReply
@@ -50,7 +50,7 @@ def tracing() -> Iterator[None]:
         provider.shutdown()
 
 
-class Call:
+class Observed:
     """One step: its call, and the commits before and after it."""
 
     def __init__(self, dependency: str, state: SessionState, branch: str) -> None:
@@ -70,22 +70,19 @@ class Call:
             self._span.set_status(trace.StatusCode.ERROR)
             self._span.set_attribute("error.type", self._error or "_OTHER")
 
-    @contextmanager
-    def observed(self) -> Iterator[None]:
-        began = time.monotonic()
-        try:
-            if _tracer is None:
-                yield
-                return
+    def __enter__(self) -> None:
+        if _tracer:
             self._span = self._start_span(_tracer)
-            with trace.use_span(
-                self._span, end_on_exit=True, record_exception=False, set_status_on_exception=False
-            ):
-                yield
-        finally:
-            seconds = time.monotonic() - began
-            step_times.add(self._sort, seconds)
-            logger.info("The %s %s took %.3f s. %s", self._sort, self._name, seconds, self._error)
+            self._outer = context.attach(trace.set_span_in_context(self._span))
+        self._began = time.monotonic()
+
+    def __exit__(self, *_: object) -> None:
+        seconds = time.monotonic() - self._began
+        if self._span is not trace.INVALID_SPAN:
+            context.detach(self._outer)
+            self._span.end()
+        step_times.add(self._sort, seconds)
+        logger.info("The %s %s took %.3f s. %s", self._sort, self._name, seconds, self._error)
 
     def _start_span(self, tracer: trace.Tracer) -> trace.Span:
         state, node = self._state, self._state.branches[self._branch].node

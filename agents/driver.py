@@ -67,13 +67,14 @@ def _take_and_run(session: str, branch: str, manifest: str) -> str | None:
 def run_one_step(manifest: str, lease: Lease) -> None:
     """In a quarantined process, under its parent's lease."""
     if workflow := find_workflow(manifest):
+        lease = replace(lease, attempts=1, seq=None)
         with working_for(lease.session), heartbeat.holding(lease), suppress(LeaseLost):
-            _run_slice(workflow, replace(lease, attempts=1), 0)
+            _run_slice(workflow, lease, 0)
 
 
 def _run_slice(workflow: Workflow, lease: Lease, seconds: float) -> None:
     known = _recent.get(lease.session)
-    store = LeasedStore(lease, catch_up(known) if known else load_state(lease.session))
+    store = LeasedStore(lease, catch_up(known, lease.seq) if known else load_state(lease.session, lease.seq))
     if store.state.manifest.digest != workflow.digest:  # it was migrated after this wake-up was sent
         release_lease(lease, unused=True)
         return

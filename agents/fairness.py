@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from datetime import timedelta
 from threading import Lock
 
@@ -24,44 +24,53 @@ def _queue(tenant: str) -> str:
     return f"tenant:{tenant}"
 
 
-@contextmanager
-def _seat_in(queue: str, room: int, lease: Lease) -> Iterator[bool]:
+def _sit(queue: str, room: int, lease: Lease) -> bool:
     with _lock:
-        if seated := len(_seated.get(queue, ())) < room:
-            _seated.setdefault(queue, set()).add(lease)
-    try:
-        if not seated:
-            join_queue(lease, queue, timezone.now() + timedelta(seconds=settings.STATEWARD_LEASE_SECONDS))
-            with _lock:
-                _turned_away[queue] += 1
-        yield seated
-    finally:
-        with _lock:
-            _seated[queue].discard(lease)
+        seated = _seated.setdefault(queue, set())
+        if len(seated) < room:
+            seated.add(lease)
+            return True
+    join_queue(lease, queue, timezone.now() + timedelta(seconds=settings.STATEWARD_LEASE_SECONDS))
+    with _lock:
+        _turned_away[queue] += 1
+    return False
 
 
-def seat(lease: Lease) -> AbstractContextManager[bool]:
-    """False if the tenant's share is in use, in which case the work has joined its queue."""
-    return _seat_in(_queue(lease.tenant), settings.STATEWARD_TENANT_THREADS, lease)
+def _rise(queue: str, lease: Lease) -> None:
+    with _lock:
+        _seated[queue].discard(lease)
 
 
 @contextmanager
-def turn_at(name: str, room: int, lease: Lease) -> Iterator[None]:
-    """Raises Postponed, having joined the queue, if `room` threads of this worker are at `name` already."""
-    queue = f"turn:{name}"
+def seat(lease: Lease) -> Iterator[bool]:
+    """False if the tenant's share is in use, in which case the work has joined its queue."""
+    queue = _queue(lease.tenant)
     try:
-        with _seat_in(queue, room, lease) as seated:
-            if not seated:
-                raise Postponed
-            yield
+        yield _sit(queue, settings.STATEWARD_TENANT_THREADS, lease)
     finally:
-        if work := _next_in(queue, room):
+        _rise(queue, lease)
+
+
+class Turn:
+    """Entering raises Postponed, having joined the queue, if `room` threads of this worker are at `name` already."""
+
+    def __init__(self, name: str, room: int, lease: Lease) -> None:
+        self._queue, self._room, self._lease = f"turn:{name}", room, lease
+
+    def __enter__(self) -> None:
+        if not _sit(self._queue, self._room, self._lease):
+            self.__exit__()
+            raise Postponed
+
+    def __exit__(self, *_: object) -> None:
+        _rise(self._queue, self._lease)
+        if work := _next_in(self._queue, self._room):
             wake(RUN_TASK, *work)
 
 
-def turn_at_tool(dependency: str, lease: Lease) -> AbstractContextManager[None]:
+def turn_at_tool(dependency: str, lease: Lease) -> Turn:
     share = settings.STATEWARD_TENANT_THREADS
-    return turn_at(f"{lease.tenant}:{dependency}", share - share // 4, lease)
+    return Turn(f"{lease.tenant}:{dependency}", share - share // 4, lease)
 
 
 def unseat(lease: Lease) -> None:
@@ -80,7 +89,7 @@ def next_in_queue(tenant: str) -> tuple[str, str, str] | None:
 
 
 def _next_in(queue: str, room: int) -> tuple[str, str, str] | None:
-    known = _turned_away[queue]
+    known = _turned_away.get(queue)
     if not known or len(_seated[queue]) >= room:
         return None
     if waiting := leave_queue(queue):

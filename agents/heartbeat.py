@@ -21,17 +21,13 @@ class Heartbeat:
         finally:
             del self._deadlines[lease]
 
-    @contextmanager
-    def at_most(
-        self, lease: Lease, seconds: float, on_overrun: Callable[[], None] = lambda: None
-    ) -> Iterator[None]:
+    def begin_call(self, lease: Lease, seconds: float, on_overrun: Callable[[], None]) -> None:
         self._deadlines[lease] = time.monotonic() + seconds
         self._on_overrun[lease] = on_overrun
-        try:
-            yield
-        finally:
-            self._on_overrun.pop(lease, None)
-            self._deadlines[lease] = math.inf
+
+    def end_call(self, lease: Lease) -> None:
+        self._on_overrun.pop(lease, None)
+        self._deadlines[lease] = math.inf
 
     def beat(self) -> None:
         now = time.monotonic()

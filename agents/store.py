@@ -2,15 +2,15 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from threading import current_thread
 
-from django.db import Error, connection, transaction
+from django.db import DEFAULT_DB_ALIAS, Error, connections, transaction
 
 from agents import fairness
 from agents.admission import Gatekeeper
-from agents.calls import Call
+from agents.calls import Observed
 from agents.crew import crew
 from agents.heartbeat import heartbeat
 from ledger.append import Conflict, lock_stream
@@ -39,8 +39,10 @@ class LeasedStore:
         self.vault = SessionVault(lease.session, lease.tenant)
         self._lease = lease
         self._gatekeeper = Gatekeeper(lease)
+        self._thread, self._database = current_thread(), connections[DEFAULT_DB_ALIAS]
+        self._overran = False
         self._sent: Event | None = None
-        self._call: Call | None = None
+        self._call: Observed | None = None
 
     def submit(self, command: Command) -> None:
         if isinstance(command, RecordFailure) and self._gatekeeper.excused:
@@ -58,16 +60,16 @@ class LeasedStore:
                 precious = isinstance(command, RecordResult | RecordReply | RecordFailure)
                 if not (precious and is_outage(error) and time.monotonic() < deadline):
                     raise
-            connection.close()
+            self._database.close()
             time.sleep(_RETRY_SECONDS)
             attempt = self._submit_under_lock
 
     def _submit(self, command: Command) -> None:
         # Nearly always nobody else has written, and the state in memory is the latest.
-        with suppress(Conflict, RuleViolation):
+        try:
             self.state = self._commit(command)
-            return
-        self._submit_under_lock(command)
+        except (Conflict, RuleViolation):
+            self._submit_under_lock(command)
 
     def _submit_under_lock(self, command: Command) -> None:
         try:
@@ -101,33 +103,35 @@ class LeasedStore:
 
     @contextmanager
     def admitted(self, admission: Admission) -> Iterator[None]:
-        self._call = Call(admission.dependency, self.state, self._lease.branch)
+        self._call = Observed(admission.dependency, self.state, self._lease.branch)
         try:
-            with self._gatekeeper.admitted(admission, self.state), self._call.observed():
+            with self._gatekeeper.admitted(admission, self.state), self._call:
                 yield
         finally:
             self._call = None
 
     @contextmanager
     def calling_out(self) -> Iterator[None]:
-        connection.close()  # back to the pool: there are more threads than connections
-        thread, overran = current_thread(), False
-
-        def give_up() -> None:
-            nonlocal overran
-            overran = True
-            crew.write_off(thread)
-            self._gatekeeper.report(TimeoutError())
-            fairness.unseat(self._lease)
-
+        if self._database.connection:
+            self._database.close()  # back to the pool: there are more threads than connections
+        self._overran = False
+        heartbeat.begin_call(self._lease, self.state.manifest.budget.step_seconds, self._give_up)
+        failure = None
         try:
-            with heartbeat.at_most(self._lease, self.state.manifest.budget.step_seconds, give_up):
-                yield
+            yield
         except Exception as error:
+            failure = error
+        finally:
+            heartbeat.end_call(self._lease)
+        if not self._overran:
+            self._gatekeeper.report(failure)
+        if failure is not None:
             if self._call:
-                self._call.failed(error)
-            if not overran:
-                self._gatekeeper.report(error)
-            raise
-        if not overran:
-            self._gatekeeper.report(None)
+                self._call.failed(failure)
+            raise failure
+
+    def _give_up(self) -> None:
+        self._overran = True
+        crew.write_off(self._thread)
+        self._gatekeeper.report(TimeoutError())
+        fairness.unseat(self._lease)

@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 
-from django.db import transaction
-
 from accounts.models import Member
 from accounts.names import actor_names
 from accounts.signers import hold_credentials
 from approvals.claims import release
 from approvals.models import DECIDED, Gate, GateStatus
 from ledger.append import hold_position, lock_stream
-from sessions.commits import execute
-from sessions.governor import governor_of
+from sessions.commits import Locked
+from sessions.governor import governed
 from sessions.registry import find_workflow
 from sessions.states import load_state
 from stateward._authoring.workflow import edit_to_store
@@ -30,9 +28,8 @@ def sign_gate(
     member: Member, gate: Gate, ballot: Ballot, *, key: str, signature: str, batch: Sequence[str] = ()
 ) -> SessionState:
     tenant = str(gate.tenant_id)
-    governor_of(tenant)  # it may need to write to the tenant's stream, which is about to be held still
     try:
-        with transaction.atomic():
+        with governed(tenant):
             held = hold_credentials(member, tenant, key)
             command = Sign(
                 gate=str(gate.id),
@@ -46,7 +43,7 @@ def sign_gate(
                 edited=_validated_edit(gate, ballot),
                 roster=held.roster,
             )
-            state = execute(tenant, str(gate.stream_id), command)
+            state = Locked(tenant, str(gate.stream_id)).execute(command)
             release(member, gate)  # a quorum now needs someone else
             return state
     except RuleViolation as violation:
@@ -74,8 +71,7 @@ def approve_together(
     tenant, ballot = str(member.tenant_id), Ballot(verdict=APPROVE, reason=reason)
     batch = [ballot.digests(gate.digest, gate.statement["salt"], member.actor)[0] for gate in gates]
     refusals: list[RuleViolation | None] = []
-    governor_of(tenant)
-    with transaction.atomic():
+    with governed(tenant):
         hold_position(tenant)
         # In one order for everybody, or two overlapping batches could deadlock.
         for session in sorted({str(gate.stream_id) for gate in gates}):

@@ -10,11 +10,13 @@ from accounts.names import actor_names
 from approvals.models import Claim, Gate, GateStatus, Presence
 from approvals.standing import why_never
 from ledger.chores import register_chore
+from ledger.prepared import run
 from stateward._errors import RuleViolation, require
 
 # static/inbox-claims.js reports every 10 seconds.
 PRESENCE_LASTS = timedelta(seconds=25)
 _FORGET_SECONDS = 60
+_RELEASE = "UPDATE approvals_claim SET holder = '' WHERE gate_id = %(gate)s AND holder = %(holder)s"
 
 
 def claim(member: Member, gate: Gate, *, instead_of: str = "") -> None:
@@ -32,7 +34,7 @@ def claim(member: Member, gate: Gate, *, instead_of: str = "") -> None:
 
 
 def release(member: Member, gate: Gate) -> None:
-    Claim.objects.filter(gate=gate, holder=member.actor).update(holder="")
+    run(_RELEASE, gate=gate.id, holder=member.actor)
 
 
 def look_at(member: Member, gate: Gate) -> list[str]:

@@ -5,6 +5,7 @@ from decimal import Decimal
 
 from approvals.models import Claim, Gate, GateStatus
 from ledger.erasing import register_eraser
+from ledger.prepared import insert, select, update
 from sessions.commits import Follower, register_follower
 from sessions.statement_view import searchable
 from stateward._engine.decide import Change
@@ -52,7 +53,9 @@ def _write_gates(change: Change) -> None:
     }
     touched = {gate for gate in before | after if before.get(gate) != after.get(gate)}
     touched |= {event.header.gate for event in events}
-    rows = opened | {str(row.id): row for row in Gate.objects.filter(id__in=touched - opened.keys())}
+    rows = opened | {
+        gate: row for gate in touched - opened.keys() for row in select(Gate, "id = %(gate)s", gate=gate)
+    }
     for gate, row in rows.items():
         own = [event.header for event in events if event.header.gate == gate]
         row.signed_in += [header.seq for header in own if header.signature]
@@ -66,7 +69,10 @@ def _write_gates(change: Change) -> None:
             row.status, row.closed_at, row.closed_by = _closed_as(last), last.at, last.actor
         else:
             row.status, row.closed_at, row.closed_by = GateStatus.WITHDRAWN, change.after.at, "engine"
-        row.save(force_insert=gate in opened, update_fields=None if gate in opened else _CHANGING)
+        if gate in opened:
+            insert(row)
+        else:
+            update(Gate, gate, **{name: getattr(row, name) for name in _CHANGING})
 
 
 _CHANGING = ("status", "roles", "signers", "signed_in", "closed_at", "closed_by")

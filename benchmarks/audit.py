@@ -56,8 +56,7 @@ class Desk:
         while not store.state.ended:
             if not runner.step(MAIN) and not store.state.ended:
                 store.submit(self._approval(store.state))
-        import_module("ledger.models").Stream.objects.create(id=store.state.id, tenant_id=self.tenant)
-        import_module("ledger.append").append(store.events)
+        import_module("ledger.append").append(store.events, new_in=self.tenant)
         self.events += len(store.events)
 
     def _approval(self, state: SessionState) -> commands.Sign:

@@ -51,8 +51,6 @@ def database_settings(url: str, variable: str = "DATABASE_URL") -> dict[str, Any
             **options,
             # By default the pool would back off for minutes, and so outlast the outage.
             "pool": {"min_size": 1, "max_size": 10, "timeout": 2, "reconnect_timeout": 1},
-            # Django turns prepared statements off, and the ledger's append is one.
-            "prepare_threshold": 5,
         },
     }
 

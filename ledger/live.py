@@ -12,7 +12,7 @@ import psycopg
 from channels.layers import get_channel_layer
 from django.conf import settings
 
-from ledger.append import NOTIFY_CHANNEL
+from ledger.notices import NOTIFY_CHANNEL
 
 logger = logging.getLogger(__name__)
 

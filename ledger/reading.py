@@ -2,19 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 
-from django.db import connection
-
 from ledger.models import EventHeader
+from ledger.prepared import run
 from stateward._engine.kinds import Kind
 from stateward._record.events import Event, Stored, read_header, unseal, unseal_or_erased
 
 _BATCH = 200
 _LAST_POSSIBLE = 2**31 - 1
+# The LIMIT keeps the join a lookup by key, whatever the planner guesses about the range.
 _EVENTS = """
 SELECT header.data, body.salt, body.data
 FROM ledger_eventheader header
-LEFT JOIN ledger_eventbody body
-    ON body.stream_id = %(stream)s AND body.seq = header.seq AND body.seq > %(after)s AND body.seq <= %(until)s
+LEFT JOIN LATERAL (
+    SELECT salt, data FROM ledger_eventbody WHERE stream_id = header.stream_id AND seq = header.seq LIMIT 1
+) body ON true
 WHERE header.stream_id = %(stream)s AND header.seq > %(after)s AND header.seq <= %(until)s
 ORDER BY header.seq
 """
@@ -23,9 +24,7 @@ ORDER BY header.seq
 def stored_events(stream: str, after: int = 0, until: int | None = None) -> Iterator[Stored]:
     last = _LAST_POSSIBLE if until is None else min(until, _LAST_POSSIBLE)
     while after < last:
-        with connection.cursor() as cursor:
-            cursor.execute(_EVENTS, {"stream": stream, "after": after, "until": min(after + _BATCH, last)})
-            rows = cursor.fetchall()
+        rows = run(_EVENTS, stream=stream, after=after, until=min(after + _BATCH, last))
         yield from map(Stored._make, rows)
         if len(rows) < _BATCH:
             return

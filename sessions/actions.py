@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError
 
-from ledger.models import Stream
+from ledger.prepared import select
 from ledger.vault import SessionVault, keyed_digest
 from sessions.commits import carry_out, execute, locked
 from sessions.erasing import started_an_erased_session
-from sessions.governor import governor_of
+from sessions.governor import governed
 from sessions.models import RequestKey, Session
 from sessions.registry import find_workflow
 from sessions.states import load_state
@@ -61,7 +61,7 @@ def create_session(
     tenant: str, manifest: Manifest, request: JsonObject | None, command: Callable[..., commands.Start]
 ) -> Outcome:
     """`command` gets the new session's vault, and its `tenant` and `request` by name."""
-    if earlier := _earlier(tenant, request):
+    if earlier := earlier_outcome(tenant, request):
         return earlier
     require(
         not (request and started_an_erased_session(tenant, request["key"])),
@@ -69,15 +69,12 @@ def create_session(
         "This was already started, and its session has since been erased.",
     )
     blank = SessionState(str(uuid4()), manifest)
-    governor_of(tenant)  # it may write to the tenant's stream, which is best done in a commit of its own
     vault = SessionVault(blank.id, tenant)
     try:
-        with vault.until_refused(), transaction.atomic():
-            start = command(vault, tenant=tenant, request=request)
-            Stream.objects.create(id=blank.id, tenant_id=tenant)
-            return Outcome(carry_out(tenant, blank, start))
+        with vault.until_refused(), governed(tenant):
+            return Outcome(carry_out(tenant, blank, command(vault, tenant=tenant, request=request)))
     except IntegrityError:
-        if earlier := _earlier(tenant, request):
+        if earlier := earlier_outcome(tenant, request):
             return earlier
         raise
 
@@ -95,7 +92,7 @@ def send_input(
     with locked(session.tenant_id, session.pk) as held:
         state = held.state
         require(not state.erased, "erased", "The session has been erased.")
-        if earlier := _earlier(state.id, request):
+        if earlier := earlier_outcome(state.id, request):
             return earlier
         vault = SessionVault(state.id, state.tenant)
         values = stored_values(find_workflow(state.manifest.digest), vault, inputs, facts)
@@ -161,10 +158,11 @@ def request_of(key: str | None, content: object) -> JsonObject | None:
     return {"key": label(key, "The idempotency key"), "fingerprint": keyed_digest(dumps(plain(content)))}
 
 
-def _earlier(scope: str, request: JsonObject | None) -> Outcome | None:
-    used = RequestKey.objects.filter(scope=scope, key=request["key"]).first() if request else None
-    if used is None or request is None:
+def earlier_outcome(scope: str, request: JsonObject | None) -> Outcome | None:
+    where = "scope = %(scope)s AND key = %(key)s"
+    if not (request and (found := select(RequestKey, where, scope=scope, key=request["key"]))):
         return None
+    [used] = found
     same = used.fingerprint == request["fingerprint"]
     require(same, "key_reused", "This idempotency key was already used for a different request.")
     return Outcome(load_state(str(used.stream_id)), repeated=True)

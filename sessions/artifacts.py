@@ -10,6 +10,7 @@ from stateward._engine.kinds import Kind
 from stateward._record.events import Event
 from stateward._references import artifacts_in
 
+_MARK = REFERENCE.encode()
 # Only these fields have been through `conceal`. Elsewhere a model can write what looks like a reference.
 _FIELDS: dict[str, str] = {
     Kind.SESSION_STARTED: "inputs",
@@ -35,6 +36,10 @@ def _concealed(event: Event) -> Json:
     return event.body.get(_FIELDS.get(event.header.kind, ""))
 
 
+def _may_hold_one(change: Change) -> bool:
+    return any(_MARK in (event.stored.body or b"") for event in change.events)
+
+
 def _references(change: Change) -> list[JsonObject]:
     return [reference for event in change.events for reference in artifacts_in(_concealed(event))]
 
@@ -58,4 +63,4 @@ def _clear(session: str) -> None:
 
 
 def register() -> None:
-    register_follower(Follower(_references, _write, _clear))
+    register_follower(Follower(_may_hold_one, _write, _clear, sees_routine=True))

@@ -1,6 +1,7 @@
 """Erasing one session from the database. Finding the sessions, and their files, is the audit app's job."""
 
 from ledger.erasing import erase_contents
+from ledger.prepared import select
 from ledger.vault import keyed_digest
 from sessions.commits import locked
 from sessions.models import ErasedKey, RequestKey
@@ -23,7 +24,7 @@ def erase_session(tenant: object, session: object) -> bool:
 
 
 def started_an_erased_session(tenant: str, key: str) -> bool:
-    return ErasedKey.objects.filter(digest=_digest(tenant, key)).exists()
+    return bool(select(ErasedKey, "digest = %(digest)s", digest=_digest(tenant, key)))
 
 
 def _digest(tenant: str, key: str) -> str:

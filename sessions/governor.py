@@ -1,23 +1,31 @@
 """The Governor: the server's own key, which signs where a policy asks for no person."""
 
+import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from accounts.actions import add_key
-from accounts.models import PublicKey, Tightening
-from ledger.append import Conflict, lock_stream
+from accounts.models import PublicKey
+from ledger.append import Guard, lock_stream
 from ledger.keyfiles import current_key, held_key
+from ledger.prepared import run
 from stateward._codec import JsonObject
-from stateward._engine.decide import Context, Governor
+from stateward._engine.decide import Change, Context, Governor
 from stateward._record.signatures import GOVERNOR, SigningKey
 
-_HOLD = """
-SELECT 1 FROM accounts_publickey WHERE tenant_id = %s AND key_id = %s AND revoked_at IS NULL FOR SHARE
-"""
+_HOLD = """EXISTS (
+    SELECT FROM accounts_publickey
+    WHERE tenant_id = %(key_tenant)s AND key_id = %(key)s AND revoked_at IS NULL FOR SHARE
+)"""
+_TIGHTENINGS = (
+    "SELECT gate, rules FROM accounts_tightening WHERE tenant_id = %(tenant)s AND workflow = %(name)s"
+)
 _known: dict[str, Governor] = {}
 
 
@@ -47,17 +55,31 @@ def add_governor_key(tenant: str, key: SigningKey) -> PublicKey:
     return add_key(tenant, GOVERNOR, key.public, "The Governor")
 
 
-def hold_governor_key(tenant: str, key: str) -> None:
-    """Nobody can revoke the key until the transaction ends. If it is too late, this process lets go of it."""
-    with connection.cursor() as cursor:
-        cursor.execute(_HOLD, [tenant, key])
-        if cursor.fetchone() is None:
-            _known.pop(tenant, None)
-            raise Conflict
+@contextmanager
+def governed(tenant: str) -> Iterator[None]:
+    """A transaction in which the Governor may sign.
+
+    A first key is added to the tenant's stream before it begins: that lock must come before any other.
+    """
+    governor_of(tenant)
+    with transaction.atomic():
+        yield
+
+
+def key_guard(change: Change) -> Guard | None:
+    """Refuses what was signed with a revoked key. Nobody can revoke a good one until the transaction ends."""
+    for event in change.events:
+        if (signature := event.header.signature) and signature.role == GOVERNOR:
+            return Guard(_HOLD, {"key_tenant": change.after.tenant, "key": signature.key})
+    return None
+
+
+def forget_governor(tenant: str) -> None:
+    _known.pop(tenant, None)
 
 
 def _tightenings(tenant: str, workflow: str) -> dict[str, JsonObject]:
-    return dict(Tightening.objects.filter(tenant__id=tenant, workflow=workflow).values_list("gate", "rules"))
+    return {gate: json.loads(rules) for gate, rules in run(_TIGHTENINGS, tenant=tenant, name=workflow)}
 
 
 def context_now(governor: Governor) -> Context:

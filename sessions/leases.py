@@ -6,13 +6,13 @@ Leases run on the database's clock, so workers' clocks need not agree.
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from django.conf import settings
 from django.db import connection
 from django.utils import timezone
 
 from ledger.append import Guard
+from ledger.prepared import run
 from ledger.waking import wake
 from sessions.work import RUN_TASK
 
@@ -23,7 +23,7 @@ SET lease_until = now() + make_interval(secs => %(seconds)s), fence = fence + 1,
 FROM ledger_stream stream
 WHERE work.stream_id = %(session)s AND branch = %(branch)s AND stream.id = work.stream_id
     AND due_at <= %(now)s AND (lease_until IS NULL OR lease_until < now())
-RETURNING work.id, fence, attempts, stream.tenant_id::text
+RETURNING work.id, fence, attempts, stream.tenant_id::text, stream.seq
 """
 # Skips a row that is being committed to, so that one slow transaction cannot starve every other lease.
 _RENEW = """
@@ -49,7 +49,7 @@ _STILL_HELD = """EXISTS (
 )"""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Lease:
     session: str
     branch: str
@@ -58,28 +58,21 @@ class Lease:
     attempts: int
     """More than one means that the last holder vanished without letting go."""
     tenant: str
+    seq: int | None = None
+    """How far the session had got when the lease was taken."""
 
     @cached_property
     def guard(self) -> Guard:
         return Guard(_STILL_HELD, {"work": self.row, "fence": self.fence})
 
     def is_held(self) -> bool:
-        with connection.cursor() as cursor:
-            cursor.execute(f"SELECT {self.guard.sql}", self.guard.parameters)
-            return bool(cursor.fetchone()[0])
+        return bool(run(f"SELECT {self.guard.sql}", **self.guard.parameters)[0][0])
 
 
 def take_lease(session: str, branch: str) -> Lease | None:
-    wanted: dict[str, Any] = {
-        "session": session,
-        "branch": branch,
-        "now": timezone.now(),
-        "seconds": settings.STATEWARD_LEASE_SECONDS,
-    }
-    with connection.cursor() as cursor:
-        cursor.execute(_TAKE, wanted)
-        row = cursor.fetchone()
-    return Lease(session, branch, *row) if row else None
+    seconds = settings.STATEWARD_LEASE_SECONDS
+    taken = run(_TAKE, session=session, branch=branch, now=timezone.now(), seconds=seconds)
+    return Lease(session, branch, *taken[0]) if taken else None
 
 
 def renew_leases(leases: Collection[Lease]) -> None:
@@ -91,10 +84,7 @@ def renew_leases(leases: Collection[Lease]) -> None:
 def release_lease(lease: Lease, *, unused: bool = False) -> None:
     """A wake-up that came while the lease was held found nothing to take, so work still due is woken again."""
     attempts = lease.attempts - 1 if unused else 0
-    with connection.cursor() as cursor:
-        cursor.execute(
-            _RELEASE, {"attempts": attempts, "row": lease.row, "fence": lease.fence, "now": timezone.now()}
-        )
-        woken_at, manifest = cursor.fetchone() or (None, "")
-    if woken_at:
-        wake(RUN_TASK, lease.session, lease.branch, manifest)
+    released = run(_RELEASE, attempts=attempts, row=lease.row, fence=lease.fence, now=timezone.now())
+    for woken_at, manifest in released:
+        if woken_at:
+            wake(RUN_TASK, lease.session, lease.branch, manifest)

@@ -3,6 +3,7 @@
 from django.db.models import F
 
 from ledger.models import Snapshot
+from ledger.prepared import insert, update
 from ledger.reading import is_erased, read_events
 from ledger.rebuilding import register_rebuilder
 from sessions import work
@@ -68,30 +69,28 @@ def _alters_session_rows(change: Change) -> bool:
 
 def _write_session_rows(change: Change) -> None:
     state = change.after
-    row = Session.objects.filter(stream__id=state.id)
     for header, body, *_ in change.events:
         starting = header.kind == Kind.SESSION_STARTED
         if starting:
-            Session.objects.create(
-                stream_id=state.id,
-                tenant_id=state.tenant,
-                workflow=state.manifest.name,
-                reference=body.get("reference", ""),
-                parent=header.parent or None,
-                started_at=header.at,
-                **_summary(state),
+            insert(
+                Session(
+                    stream_id=state.id,
+                    tenant_id=state.tenant,
+                    workflow=state.manifest.name,
+                    reference=body.get("reference", ""),
+                    parent=header.parent or None,
+                    started_at=header.at,
+                    **_summary(state),
+                )
             )
-            Subject.objects.bulk_create(
-                Subject(stream_id=state.id, subject=name) for name in body.get("subjects", ())
-            )
+            for name in body.get("subjects", ()):
+                insert(Subject(stream_id=state.id, subject=name))
         if request := body.get("request"):
-            RequestKey.objects.create(
-                scope=state.tenant if starting else state.id, stream_id=state.id, **request
-            )
+            insert(RequestKey(scope=state.tenant if starting else state.id, stream_id=state.id, **request))
         if header.kind == Kind.EFFECT_LATE:
-            row.update(late_results=F("late_results") + 1)
+            Session.objects.filter(stream__id=state.id).update(late_results=F("late_results") + 1)
     if change.before.seq:
-        row.update(**_summary(state))
+        update(Session, state.id, **_summary(state))
 
 
 def _clear_session_rows(session: str) -> None:

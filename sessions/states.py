@@ -5,7 +5,7 @@ from functools import reduce
 from django.db import transaction
 
 from ledger.append import hold_position
-from ledger.models import Snapshot
+from ledger.prepared import run
 from ledger.reading import is_erased, read_event, read_events
 from sessions.registry import load_manifest
 from stateward._engine.apply import apply
@@ -18,6 +18,17 @@ from stateward._record.events import Event
 # step with the size of the state and not the history, and the writing spreads thinly over the steps.
 FEWEST_EVENTS_FOR_A_SNAPSHOT = 50
 _SNAPSHOT_BYTES_FOR_EACH_EVENT = 200
+_LAST_SAVED = "SELECT seq, size FROM ledger_snapshot WHERE stream_id = %(session)s AND version = %(version)s"
+_SAVE = """
+INSERT INTO ledger_snapshot (stream_id, seq, version, size, data)
+VALUES (%(session)s, %(seq)s, %(version)s, length(%(data)s::bytea), %(data)s)
+ON CONFLICT (stream_id) DO UPDATE
+SET seq = excluded.seq, version = excluded.version, size = excluded.size, data = excluded.data
+"""
+_SNAPSHOT = """
+SELECT data FROM ledger_snapshot
+WHERE stream_id = %(session)s AND version = %(version)s AND seq <= coalesce(%(at)s::bigint, seq)
+"""
 
 
 def manifest_of(session: str) -> Manifest:
@@ -32,10 +43,9 @@ def after_event(state: SessionState, event: Event) -> SessionState:
 
 
 def load_state(session: str, at: int | None = None) -> SessionState:
-    snapshots = Snapshot.objects.filter(stream__id=session, version=SNAPSHOT_VERSION)
-    data = (snapshots if at is None else snapshots.filter(seq__lte=at)).values_list("data", flat=True).first()
-    if data:
-        return catch_up(read_snapshot(bytes(data), load_manifest), at)
+    if at is None or at >= FEWEST_EVENTS_FOR_A_SNAPSHOT:
+        for (data,) in run(_SNAPSHOT, session=session, version=SNAPSHOT_VERSION, at=at):
+            return catch_up(read_snapshot(data, load_manifest), at)
     events = read_events(session, 0, at)
     if (first := next(events, None)) is None:
         return SessionState(session, manifest_of(session))
@@ -49,22 +59,15 @@ def catch_up(state: SessionState, until: int | None = None) -> SessionState:
 
 def save_snapshot(state: SessionState) -> None:
     data = write_snapshot(state)
-    row = Snapshot(stream_id=state.id, seq=state.seq, version=SNAPSHOT_VERSION, size=len(data), data=data)
     with transaction.atomic():
         # A slow worker must not bring back what was erased meanwhile.
         if hold_position(state.id) == state.seq or not is_erased(state.id):
-            Snapshot.objects.bulk_create(
-                [row],
-                update_conflicts=True,
-                unique_fields=["stream"],
-                update_fields=["seq", "version", "size", "data"],
-            )
+            run(_SAVE, session=state.id, seq=state.seq, version=SNAPSHOT_VERSION, data=data)
 
 
 def save_snapshot_if_due(state: SessionState) -> None:
     if state.seq < FEWEST_EVENTS_FOR_A_SNAPSHOT or state.outline:
         return
-    current = Snapshot.objects.filter(stream__id=state.id, version=SNAPSHOT_VERSION)
-    seq, size = current.values_list("seq", "size").first() or (0, 0)
+    seq, size = next(iter(run(_LAST_SAVED, session=state.id, version=SNAPSHOT_VERSION)), (0, 0))
     if state.seq - seq >= max(FEWEST_EVENTS_FOR_A_SNAPSHOT, size // _SNAPSHOT_BYTES_FOR_EACH_EVENT):
         save_snapshot(state)

@@ -5,15 +5,13 @@ from contextlib import AbstractContextManager, contextmanager
 from decimal import Decimal
 from typing import Any
 
-from django.db import transaction
-
 from accounts.models import Member, Role
 from accounts.signers import hold_credentials
 from ledger.reading import read_events
 from ledger.vault import SessionVault
 from sessions.actions import stored_values
 from sessions.commits import Locked, locked
-from sessions.governor import governor_of
+from sessions.governor import governed
 from sessions.models import Session
 from sessions.projections import is_handed_over
 from sessions.registry import find_workflow
@@ -132,8 +130,7 @@ def settle(
 def signing(member: Member, session: Session, key: str) -> Iterator[tuple[Locked, dict[str, Any]]]:
     """Also gives what a `Signed` command says of its signer, which holds until the block ends."""
     tenant = str(session.tenant_id)
-    governor_of(tenant)  # it may need to write to the tenant's stream, which is about to be held still
-    with transaction.atomic():
+    with governed(tenant):
         held = hold_credentials(member, tenant, key)
         signer = {
             "signer": member.actor,

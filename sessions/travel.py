@@ -2,17 +2,14 @@
 
 from typing import Any
 
-from django.db import transaction
-
 from accounts.models import Member
 from ledger.append import hold_position
 from ledger.reading import read_event, read_events
 from ledger.vault import SessionVault
-from sessions.actions import Outcome, Values, create_session, request_of, stored_values
-from sessions.governor import governor_of
+from sessions.actions import Outcome, Values, create_session, earlier_outcome, request_of, stored_values
+from sessions.governor import governed
 from sessions.models import KeptArtifact, Session
 from sessions.registry import find_workflow, load_manifest
-from sessions.states import load_state
 from sessions.stepping_in import signing
 from stateward._artifacts import REFERENCE
 from stateward._codec import JsonObject
@@ -43,11 +40,13 @@ def fork(
     """The fork runs the version that the source had at that step, and holds the same subjects' data."""
     tenant, parent = str(source.tenant_id), str(source.pk)
     request = request_of(key, ["fork", parent, step, inputs or {}, reason, accept_repeats])
-    governor_of(tenant)  # it may lock the tenant's stream, which must come before a session's
-    with transaction.atomic():
+    with governed(tenant):
         # So an erasure either comes first and is seen here, or comes later and finds the fork.
         hold_position(parent)
-        require(not load_state(parent).erasure_ordered, "erased", "The session is erased, or about to be.")
+        whole = Session.objects.filter(pk=parent, erasure="").exists()
+        require(whole, "erased", "The session is erased, or about to be.")
+        if earlier := earlier_outcome(tenant, request):
+            return earlier
         past, first = past_of(parent, step), read_event(parent, 1)
         manifest, about = load_manifest(past["state"]["manifest"]), first.body if first else {}
 

@@ -8,6 +8,7 @@ from django.conf import settings
 from django.core.management import CommandError
 from django.db import transaction
 
+from ledger.prepared import run
 from ledger.vault import SessionVault
 from sessions.commits import locked
 from sessions.models import Release, Session
@@ -19,6 +20,9 @@ from stateward._errors import require
 from stateward._manifest import ENDINGS, Manifest
 
 _DIFFERENCE_LINES = 40
+_RELEASED = """
+SELECT FROM agent_sessions_release WHERE workflow = %(workflow)s AND version = %(version)s AND manifest = %(manifest)s
+"""
 
 
 def _paths(value: object, path: str = "") -> Iterator[str]:
@@ -64,7 +68,7 @@ def pin(manifest: Manifest) -> None:
         store_manifest(manifest)
         return
     place = {"workflow": manifest.name, "version": manifest.version}
-    if Release.objects.filter(**place, manifest=manifest.digest).exists():
+    if run(_RELEASED, **place, manifest=manifest.digest):
         return
     with transaction.atomic():
         store_manifest(manifest)

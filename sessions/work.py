@@ -9,6 +9,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from ledger.prepared import run
 from ledger.waking import wake
 from sessions.models import Work
 from sessions.registry import find_workflow, load_manifest
@@ -19,11 +20,19 @@ from stateward._engine.state import SessionState
 RUN_TASK = "stateward.run"
 VERSION_QUEUE = "version"
 _SWEEP_BATCH = 500
+_SET = """
+INSERT INTO agent_sessions_work (stream_id, branch, manifest, due_at, woken_at, fence, attempts, holds, waits_for)
+VALUES (%(session)s, %(branch)s, %(manifest)s, %(due)s, %(woken)s, 0, 0, '{}', '')
+ON CONFLICT (stream_id, branch) DO UPDATE SET due_at = excluded.due_at, woken_at = excluded.woken_at
+"""
+_CLOSE = "DELETE FROM agent_sessions_work WHERE stream_id = %(session)s AND branch = %(branch)s"
 
 
 def moved_branches(change: Change) -> list[str]:
     """The branches whose work row must change."""
     before, after = due(change.before), due(change.after)
+    if before == after and change.before.branches.keys() == change.after.branches.keys():
+        return []
     closed = change.before.branches.keys() - change.after.branches.keys()
     return sorted(
         closed | {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
@@ -33,29 +42,15 @@ def moved_branches(change: Change) -> list[str]:
 def schedule(state: SessionState, branches: Iterable[str], held: str | None = None) -> None:
     """`held` is the branch whose worker is making this commit, and so needs no waking."""
     times, now, digest = due(state), timezone.now(), state.manifest.digest
-    rows, closed = [], []
     for name in branches:
         if name not in state.branches:
-            closed.append(name)
+            run(_CLOSE, session=state.id, branch=name)
             continue
         due_at = max(times[name], state.at) if name in times else None
         woken = name in times and times[name] <= now and name != held and not state.manifest.outside
-        rows.append(
-            Work(
-                stream_id=state.id,
-                branch=name,
-                manifest=digest,
-                due_at=due_at,
-                woken_at=now if woken else None,
-            )
-        )
+        run(_SET, session=state.id, branch=name, manifest=digest, due=due_at, woken=now if woken else None)
         if woken:
             wake(RUN_TASK, state.id, name, digest)
-    Work.objects.bulk_create(
-        rows, update_conflicts=True, unique_fields=["stream", "branch"], update_fields=["due_at", "woken_at"]
-    )
-    if closed:
-        Work.objects.filter(stream__id=state.id, branch__in=closed).delete()
 
 
 def unattended(now: datetime) -> Q:

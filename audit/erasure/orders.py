@@ -10,16 +10,17 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from accounts.roster import OPERATOR, record
+from accounts.roster import record
 from audit.erasure.holds import holds_on
 from audit.erasure.plans import Plan
 from audit.models.holds import Obstacle, PendingErasure
 from ledger.append import hold_position, lock_stream
 from ledger.artifacts import delete_artifacts
 from sessions.erasing import erase_session
-from sessions.governor import governor_of
+from sessions.governor import governed
 from sessions.models import Erasure, Session
 from stateward._codec import JsonObject
+from stateward._engine.state import OPERATOR
 
 logger = logging.getLogger(__name__)
 
@@ -106,8 +107,7 @@ def _attempt(pending: PendingErasure) -> None:
 
 def _erase(pending: PendingErasure) -> Obstacle | None:
     tenant, session = str(pending.tenant_id), pending.pk
-    governor_of(tenant)  # it may write to the tenant's stream, which cannot be done under a shared lock
-    with transaction.atomic():
+    with governed(tenant):
         hold_position(tenant)  # so no hold is placed between the check and the erasure
         if holds_on(tenant, {session}):
             return Obstacle.HOLD

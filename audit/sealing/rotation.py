@@ -6,12 +6,10 @@ from accounts.actions import revoke_key
 from accounts.roster import record
 from ledger.append import lock_stream
 from ledger.log_keys import log_key
-from sessions.commits import Follower
-from sessions.governor import add_governor_key, governor_keys, hold_governor_key
-from stateward._engine.decide import Change
+from sessions.governor import add_governor_key, governor_keys
 from stateward._record.countersigning import succession_digest
 from stateward._record.roster import LOG_ROTATED
-from stateward._record.signatures import GOVERNOR, SigningKey
+from stateward._record.signatures import SigningKey
 
 
 @transaction.atomic
@@ -29,17 +27,3 @@ def rotate_governor_key(tenant: str, key: SigningKey) -> None:
     for old in governor_keys(tenant):
         revoke_key(old)
     add_governor_key(tenant, key)
-
-
-def _governors_keys(change: Change) -> set[str]:
-    signatures = (event.header.signature for event in change.events)
-    return {signature.key for signature in signatures if signature and signature.role == GOVERNOR}
-
-
-def _hold(change: Change) -> None:
-    for key in _governors_keys(change):
-        hold_governor_key(change.after.tenant, key)
-
-
-GOVERNOR_GUARD = Follower(_governors_keys, _hold)
-"""Raises Conflict, so that nothing is committed, if the change was signed with a revoked key."""

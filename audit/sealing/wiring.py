@@ -3,18 +3,15 @@ from django.core import checks
 
 from audit.sealing import sending
 from audit.sealing.checks import run_requested_checks
-from audit.sealing.rotation import GOVERNOR_GUARD
 from audit.sealing.sealer import seal_what_is_due
 from ledger.chores import register_chore
 from ledger.outbox import register_handler
-from sessions.commits import register_follower
 
 _SECONDS_BETWEEN_LOOKS_FOR_CHECKS = 2
 
 
 def register() -> None:
     checks.register(sending.check_destination, "stateward")
-    register_follower(GOVERNOR_GUARD)
     register_chore(seal_what_is_due, settings.STATEWARD_SEAL_SECONDS)
     register_chore(run_requested_checks, _SECONDS_BETWEEN_LOOKS_FOR_CHECKS)
     register_handler(sending.TOPIC, sending.deliver)

@@ -3,6 +3,7 @@
 from decimal import Decimal
 
 from audit.models.trail import Topic, TrailEntry
+from ledger.prepared import insert, select
 from sessions.statement_view import title_of
 from stateward._codec import JsonObject, loads_stored, shorten, visible
 from stateward._engine.decide import Change
@@ -18,6 +19,10 @@ _SIGNED_FOR: dict[str, str] = {Kind.CANCEL_SIGNED: "cancel", Kind.SESSION_ROLLED
 _ANSWERS = (Kind.TOOL_RETURNED, Kind.TOOL_REFUSED)
 _ROUTINE = (Kind.SESSION_STARTED, Kind.SESSION_IDLED, Kind.GATE_REMINDED)
 _FROM_THE_GATE = ("gate", "statement", "tools", "title", "amount", "size", "currency")
+_OPENING = "gate = %(gate)s AND kind = %(kind)s"
+_LAST_EFFECT = """
+stream_id = %(stream)s AND topic = %(topic)s AND branch = %(branch)s AND kind <> %(late)s ORDER BY seq DESC LIMIT 1
+"""
 
 
 def _topic_of(header: Header, manifest: Manifest) -> Topic | None:
@@ -55,7 +60,8 @@ def write(change: Change) -> None:
             entry = _entry(event, topic, change.after.tenant, change.after.manifest)
             _tie_to_its_gate(entry, event, entries)
             entries.append(entry)
-    TrailEntry.objects.bulk_create(entries)
+    for entry in entries:
+        insert(entry)
 
 
 def _entry(event: Event, topic: Topic, tenant: str, manifest: Manifest) -> TrailEntry:
@@ -123,7 +129,7 @@ def _describe(entry: TrailEntry, statement: JsonObject) -> None:
 
 def _opening(header: Header, unsaved: list[TrailEntry]) -> TrailEntry | None:
     here = next((each for each in unsaved if str(each.gate) == header.gate), None)
-    return here or TrailEntry.objects.filter(gate=header.gate, kind=Kind.GATE_OPENED).first()
+    return here or next(iter(select(TrailEntry, _OPENING, gate=header.gate, kind=Kind.GATE_OPENED)), None)
 
 
 def _unanswered_effect(entry: TrailEntry, tool: str, unsaved: list[TrailEntry]) -> TrailEntry | None:
@@ -131,8 +137,9 @@ def _unanswered_effect(entry: TrailEntry, tool: str, unsaved: list[TrailEntry]) 
     if entry.kind not in (*_ANSWERS, Kind.EFFECT_SETTLED, Kind.ATTEMPT_FAILED):
         return None
     own = [each for each in unsaved if each.topic == Topic.EFFECTS and each.branch == entry.branch]
-    saved = TrailEntry.objects.filter(stream=entry.stream_id, topic=Topic.EFFECTS, branch=entry.branch)
-    last = own[-1] if own else saved.exclude(kind=Kind.EFFECT_LATE).order_by("-seq").first()
+    place = {"stream": entry.stream_id, "branch": entry.branch}
+    found = own or select(TrailEntry, _LAST_EFFECT, **place, topic=Topic.EFFECTS, late=Kind.EFFECT_LATE)
+    last = found[-1] if found else None
     if last is None or last.kind in _ANSWERS:
         return None
     if last.is_erased:

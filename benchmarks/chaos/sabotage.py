@@ -18,8 +18,8 @@ PROTECTIONS = {
     ),
     "durable-commits": (
         "config/database.py",
-        r'"prepare_threshold": ',
-        '"options": "-c synchronous_commit=off", "prepare_threshold": ',
+        r'"pool": ',
+        '"options": "-c synchronous_commit=off", "pool": ',
     ),
     "sweeper": ("sessions/work.py", r"(def wake_overdue\([^)]*\) -> None:\n)", r"\1    return\n"),
 }

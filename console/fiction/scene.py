@@ -11,7 +11,6 @@ from django.utils import timezone
 
 from accounts.models import Member
 from ledger.append import hold_position
-from ledger.models import Stream
 from ledger.vault import SessionVault
 from sessions.commits import commit
 from sessions.governor import context_now, governor_of
@@ -55,7 +54,7 @@ class Scene:
 
     def start(self, customer: str, inputs: Values, facts: Values | None = None) -> None:
         store_manifest(self.workflow._manifest)
-        Stream.objects.create(id=self.state.id, tenant_id=self.cast.tenant)
+
         about: JsonObject = {"tenant": self.cast.tenant, "subjects": (customer,), "reference": customer}
         self.do(commands.Start(actor=self.cast.shop, **about, **self._values(inputs, facts)))
 

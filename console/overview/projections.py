@@ -6,6 +6,7 @@ from accounts.roster import Projection, register_projection
 from console.models import Usage, Verdict
 from console.overview.tallies import FOLD_SECONDS, fold_tallies, recount
 from ledger.chores import register_chore
+from ledger.prepared import insert
 from sessions.commits import Follower, register_follower
 from stateward._engine.decide import Change
 from stateward._engine.kinds import Kind
@@ -52,7 +53,8 @@ def _verdicts(change: Change) -> list[Verdict]:
 
 
 def _write_verdicts(change: Change) -> None:
-    Verdict.objects.bulk_create(_verdicts(change))
+    for verdict in _verdicts(change):
+        insert(verdict)
 
 
 def register() -> None:

@@ -6,6 +6,7 @@ from approvals.models import DECIDED, Gate, GateStatus
 from console.webhooks import events
 from console.webhooks.lanes import queue
 from console.webhooks.models import Endpoint
+from ledger.prepared import select
 from stateward._codec import JsonObject
 from stateward._engine.decide import Change
 from stateward._engine.kinds import Kind
@@ -54,7 +55,7 @@ def _news(change: Change) -> Iterator[tuple[str, JsonObject]]:
 
 def announce(change: Change) -> None:
     state = change.after
-    if not (endpoints := list(Endpoint.objects.filter(tenant__id=state.tenant))):
+    if not (endpoints := select(Endpoint, "tenant_id = %(tenant)s", tenant=state.tenant)):
         return
     session = {"session": state.id, "workflow": state.manifest.name, "version": state.seq}
     for kind, about in _news(change):

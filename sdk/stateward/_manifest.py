@@ -284,6 +284,15 @@ class Manifest(_Spec):
         return reachable(starts, self.edges_in_sequence)
 
     @cached_property
+    def visible_slots(self) -> dict[str, tuple[str, ...]]:
+        """By node. The engine fills it in as it meets them."""
+        return {}
+
+    @cached_property
+    def has_previews(self) -> bool:
+        return any(tool.preview for tool in self.tools.values())
+
+    @cached_property
     def max_ages(self) -> dict[str, timedelta]:
         return {
             name: timedelta(seconds=slot.max_age_seconds)

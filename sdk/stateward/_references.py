@@ -162,6 +162,9 @@ class Disclosure:
         return self._secrets
 
     def reveal(self, value: Json) -> Json:
+        if not value:
+            return value
+
         def swap(item: Json) -> Json:
             if is_artifact(item):
                 return self._artifact(item)
@@ -181,6 +184,9 @@ class Disclosure:
         return artifact
 
     def scrub(self, value: Json) -> Json:
+        if not self._secrets:
+            return value
+
         def swap(item: Json) -> Json:
             for spelling in spellings if isinstance(item, str) else ():
                 item = item.replace(spelling, MASK)

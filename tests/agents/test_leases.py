@@ -146,10 +146,10 @@ def test_the_heartbeat_stops_at_the_step_time(cast):
         expire_lease(session.pk)
         heartbeat.beat()
         assert take_lease(str(session.pk), "main") is None
-        with heartbeat.at_most(lease, 0):
-            expire_lease(session.pk)
-            heartbeat.beat()
-            assert take_lease(str(session.pk), "main").fence == lease.fence + 1
+        heartbeat.begin_call(lease, 0, pytest.fail)
+        expire_lease(session.pk)
+        heartbeat.beat()
+        assert take_lease(str(session.pk), "main").fence == lease.fence + 1
 
 
 def test_work_that_is_still_due_is_woken_when_its_lease_is_released(cast, woken):

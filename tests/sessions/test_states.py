@@ -1,6 +1,4 @@
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from examples.refund import refund
 from ledger.models import Snapshot
@@ -26,10 +24,11 @@ def test_the_state_at_any_step_is_the_fold_up_to_it(chat):
         assert states.load_state(chat, state.seq) == state
 
 
-def test_loading_reads_only_the_events_after_the_snapshot(chat):
-    with CaptureQueriesContext(connection) as queries:
-        states.load_state(chat)
-    assert f"header.seq > {Snapshot.objects.get(stream=chat).seq}" in queries[-1]["sql"]
+def test_loading_reads_only_the_events_after_the_snapshot(chat, monkeypatch):
+    read, read_events = [], states.read_events
+    monkeypatch.setattr(states, "read_events", lambda *span: read.append(span[1]) or read_events(*span))
+    states.load_state(chat)
+    assert read == [Snapshot.objects.get(stream=chat).seq]
 
 
 def test_a_snapshot_of_another_version_is_ignored(chat):

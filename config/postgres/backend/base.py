@@ -1,40 +1,27 @@
-"""Django's PostgreSQL backend, made to notice an outage soon and to hand out no dead connection after it."""
+"""Django's PostgreSQL backend, on our pool."""
 
-import select
-import time
 from typing import Any
 
+from django.db.backends.base.base import NO_DB_ALIAS
 from django.db.backends.postgresql import base
-from psycopg_pool import PoolTimeout
 
-BUSY_SECONDS = 30
+from config.postgres.backend.pool import Pool
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
-    def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
-        pool = self.pool  # type: ignore[attr-defined]
-        deadline = time.monotonic() + BUSY_SECONDS
-        failures = _failures(pool)
-        while True:
-            try:
-                connection = super().get_new_connection(conn_params)
-            except PoolTimeout:
-                # A pool that is only busy is worth waiting for. One that cannot connect is not.
-                if _failures(pool) > failures or time.monotonic() > deadline:
-                    raise
-            else:
-                if not (pool and _was_hung_up_on(connection)):
-                    return connection
-                connection.close()
-                pool.putconn(connection)
+    _connection_pools: dict[str, Pool]
 
+    @property
+    def pool(self) -> Pool | None:
+        if self.alias == NO_DB_ALIAS:
+            return None
+        if self.alias not in self._connection_pools:
+            arguments = self.get_connection_params() | {"autocommit": True}
+            pool = Pool(kwargs=arguments, configure=self._configure, **self.settings_dict["OPTIONS"]["pool"])
+            self._connection_pools.setdefault(self.alias, pool)
+        return self._connection_pools[self.alias]
 
-def _failures(pool: Any) -> int:
-    return pool.get_stats().get("connections_errors", 0) if pool else 0
-
-
-def _was_hung_up_on(connection: Any) -> bool:
-    """An idle connection has nothing to read but its end. Unlike a test query, this costs no round trip."""
-    poll = select.poll()
-    poll.register(connection.fileno(), select.POLLIN)
-    return bool(poll.poll(0))
+    def _configure(self, connection: Any) -> None:
+        self._configure_connection(connection)  # type: ignore[attr-defined]
+        # Prepared statements find their rows by key, so planning one for each set of values gains nothing.
+        connection.execute("SET plan_cache_mode = force_generic_plan")

@@ -286,8 +286,8 @@ def bind(made: Tool, arguments: JsonObject, key: EffectKey) -> Callable[[], obje
     """Turn stored arguments into the tool's own types, ready to call. Nothing has run if this raises."""
     definition = made._definition
     given = {name: value for name, value in arguments.items() if name not in definition.reads}
-    typed = plain_copy(given)  # a copy, so that the tool cannot change the state in memory
-    if definition.typed is not None:
+    typed = plain_copy(given) if given else {}  # so that the tool cannot change the state in memory
+    if definition.typed is not None and (given or definition.parameters.get("required")):
         model = to_typed(definition.typed, typed, made.name)
         typed = {name: getattr(model, f"given_{name}") for name in given}
     for name, source in definition.reads.items():
@@ -309,11 +309,12 @@ def bind(made: Tool, arguments: JsonObject, key: EffectKey) -> Callable[[], obje
 
 
 def _finish(result: object) -> object:
-    async def wait_for(pending: Awaitable[object]) -> object:
-        return await pending
-
-    if not inspect.isawaitable(result):
+    if not hasattr(type(result), "__await__"):
         return result
     # In a thread of its own, since a test or a notebook may already run a loop in this one.
     with ThreadPoolExecutor(1) as pool:
-        return pool.submit(asyncio.run, wait_for(result)).result()
+        return pool.submit(asyncio.run, _wait_for(result)).result()
+
+
+async def _wait_for(pending: Any) -> object:
+    return await pending

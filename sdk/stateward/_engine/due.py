@@ -23,7 +23,7 @@ def need(state: SessionState, branch: Branch) -> Need:
         return "nothing" if state.gates[branch.gate].approved else "approval"
     if branch.calls:
         call = branch.calls[0]
-        gate = gate_for(state, call) if call.intent is None else None
+        gate = gate_for(state, call) if state.gates and call.intent is None else None
         if gate is None or gate.approved:
             return "tool"
         return "input" if gate.awaits_customer else "approval"
@@ -34,8 +34,14 @@ def need(state: SessionState, branch: Branch) -> Need:
 
 def awaits_outsider(state: SessionState, branch: Branch) -> bool:
     """It is an outside agent's turn, and they have not begun it."""
-    begun = branch.calls and branch.calls[0].in_flight
-    return state.manifest.outside and not begun and need(state, branch) in ("tool", "model")
+    return _need_here(state, branch) == "outsider"
+
+
+def _need_here(state: SessionState, branch: Branch) -> Need | Literal["outsider"]:
+    needed = need(state, branch)
+    if state.manifest.outside and needed in ("tool", "model"):
+        return needed if branch.calls and branch.calls[0].in_flight else "outsider"
+    return needed
 
 
 def idle_deadline(state: SessionState, branch: Branch) -> datetime | None:
@@ -47,12 +53,12 @@ def idle_deadline(state: SessionState, branch: Branch) -> datetime | None:
 
 def due(state: SessionState) -> dict[str, datetime]:
     """When each branch next needs a worker. A time in the past means now; one that is absent, never."""
-    times = {
-        name: branch.not_before
-        for name, branch in state.branches.items()
-        if need(state, branch) in ("tool", "model") and not awaits_outsider(state, branch)
-    }
-    times |= {name: when for name, branch in state.branches.items() if (when := idle_deadline(state, branch))}
+    times = {}
+    for name, branch in state.branches.items():
+        if branch.listening_since and (when := idle_deadline(state, branch)):
+            times[name] = when
+        elif _need_here(state, branch) in ("tool", "model"):
+            times[name] = branch.not_before
     for gate in state.gates.values():
         if not gate.approved:
             moments = (gate.expires, gate.remind_at, gate.widen_at, times.get(gate.branch))
@@ -63,10 +69,7 @@ def due(state: SessionState) -> dict[str, datetime]:
 def derived_status(state: SessionState) -> Status:
     if state.ended and state.status:
         return state.status
-    needs = {
-        "outsider" if awaits_outsider(state, branch) else need(state, branch)
-        for branch in state.branches.values()
-    }
+    needs = {_need_here(state, branch) for branch in state.branches.values()}
     if "person" in needs and not state.taken_over:
         return Status.ESCALATED
     if state.held:

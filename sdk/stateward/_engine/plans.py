@@ -27,7 +27,7 @@ def plan_of(state: SessionState, branch: Branch) -> list[Call]:
 
 def preview_due(state: SessionState, branch: Branch) -> Call | None:
     """The call whose preview must be fetched, or fetched again, before anything acts on it."""
-    if not branch.calls or branch.calls[0].intent is not None:
+    if not (state.manifest.has_previews and branch.calls) or branch.calls[0].intent is not None:
         return None
     for call in plan_of(state, branch):
         tool = tool_of(state, branch, call)

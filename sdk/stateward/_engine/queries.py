@@ -115,6 +115,13 @@ def offered_calls(branch: Branch, agent: AgentSpec) -> list[str]:
 
 def visible_slots(state: SessionState, name: str) -> tuple[str, ...]:
     """What a node reads or writes: if none of it changed, another visit can only repeat the last."""
+    known = state.manifest.visible_slots
+    if name not in known:
+        known[name] = _visible_slots(state, name)
+    return known[name]
+
+
+def _visible_slots(state: SessionState, name: str) -> tuple[str, ...]:
     manifest = state.manifest
     node = manifest.nodes[name]
     if isinstance(node, RouteSpec):

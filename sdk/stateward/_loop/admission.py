@@ -37,9 +37,9 @@ def for_model(state: SessionState, branch: Branch, model: str) -> Admission:
 def for_tool(state: SessionState, branch: Branch, call: Call) -> Admission:
     tool, name = state.manifest.tools[call.name], f"tool:{state.manifest.name}.{call.name}"
     permits = _room_in_session(state, branch) | ({name: tool.concurrency} if tool.concurrency else {})
-    return Admission(
-        name, permits | {f"lock:{_filled(lock, exact_arguments(state, call))}": 1 for lock in tool.locks}
-    )
+    for lock in tool.locks:
+        permits[f"lock:{_filled(lock, exact_arguments(state, call))}"] = 1
+    return Admission(name, permits)
 
 
 def _filled(template: str, arguments: JsonObject) -> str:

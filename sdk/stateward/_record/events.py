@@ -3,6 +3,8 @@
 from dataclasses import dataclass, fields
 from datetime import datetime
 from hashlib import sha256
+from itertools import compress
+from operator import attrgetter
 from typing import NamedTuple
 
 import orjson
@@ -42,6 +44,7 @@ class Header:
 
 
 _FIELDS = tuple(field.name for field in fields(Header))
+_values_of = attrgetter(*_FIELDS)
 
 
 class Stored(NamedTuple):
@@ -77,8 +80,10 @@ def serialise_body(body: JsonObject) -> bytes:
 def seal(header: Header, body: JsonObject, salt: bytes) -> Event:
     body_bytes = serialise_body(body)
     header.body = sha256(salt + body_bytes).hexdigest()
-    present = {"v": FORMAT} | {name: value for name in _FIELDS if (value := getattr(header, name))}
-    header_bytes = orjson.dumps(present | {"at": write_time(header.at)})
+    values = _values_of(header)
+    present: JsonObject = {"v": FORMAT, **dict(compress(zip(_FIELDS, values, strict=True), values))}
+    present["at"] = write_time(header.at)
+    header_bytes = orjson.dumps(present)
     return Event(header, body, header_hash(header_bytes), Stored(header_bytes, salt, body_bytes))
 
 

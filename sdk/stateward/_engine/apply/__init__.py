@@ -162,11 +162,15 @@ def fold(
 def link(after: SessionState, event: Event) -> SessionState:
     after.head = event.hash
     branch = after.branches.get(event.header.branch)
-    held = {output.slot for output in branch.outputs if output.seq == after.seq} if branch else ()
+    held = (
+        {output.slot for output in branch.outputs if output.seq == after.seq}
+        if branch and branch.outputs
+        else ()
+    )
     for slot in event.header.slots:
         if slot in held:
             continue
         cell = after.cells.get(slot)
         require(cell and cell.seq == after.seq, "slots", "The header names a slot that was not written.")
-        after.cells[slot] = replace(after.cells[slot], hash=event.hash)
+        object.__setattr__(cell, "hash", event.hash)  # this event made the cell, so no other state has it
     return after

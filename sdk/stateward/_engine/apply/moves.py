@@ -185,8 +185,9 @@ def _take_up(branch: Branch) -> tuple[Turn, ...]:
 
 def admit(state: SessionState, branch: Branch) -> None:
     """Charge a visit to the step budget, or bar it."""
-    changes = map(state.changed, visible_slots(state, branch.node))
-    newest = max((*changes, *(output.seq for output in branch.outputs[-1:])), default=0)
+    newest = branch.outputs[-1].seq if branch.outputs else 0
+    for slot in visible_slots(state, branch.node):
+        newest = max(newest, state.changed(slot))
     meter = state.meter(branch)
     if meter.steps >= state.budget.steps:
         branch.barred = "steps"
