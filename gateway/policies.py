@@ -4,12 +4,13 @@ from collections.abc import Iterable
 
 from django.db import transaction
 
-from accounts.roster import OPERATOR, record
+from accounts.roster import record
 from gateway.models import RequestPolicy
 from gateway.projection import POLICY_REMOVED, POLICY_SET
 from ledger.append import lock_stream
 from stateward import _limits as limits
 from stateward._codec import JsonObject, loads_stored, plain
+from stateward._engine.state import OPERATOR
 from stateward._errors import RuleViolation, require
 from stateward._manifest import PolicySpec
 from stateward._manifest_checks import suggest

@@ -4,12 +4,12 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError
 from django.forms import BooleanField
 
-from accounts.roster import OPERATOR
 from accounts.setup import add_tenant_option, chosen_tenant
 from gateway.models import RequestPolicy
 from gateway.policies import remove_policy
 from gateway.policy_form import USUAL, PolicyForm, as_written, in_words, too_few_signers
 from stateward import RuleViolation
+from stateward._engine.state import OPERATOR
 
 _RULES = {name: field for name, field in PolicyForm.base_fields.items() if name != "name"}
 
