@@ -76,8 +76,11 @@ def _read_on(customer: Customer, feed: Feed) -> bytes | None:
 
 
 async def _flow(customer: Customer, feed: Feed) -> AsyncIterator[bytes]:
+    # Streams that open together all pass `_admit`. One too many ends here, and is told why when it comes back.
+    if _open[customer.session] >= limits.CHAT_STREAMS:
+        return
     # Listening starts before the first read, so that no commit falls between the two.
-    async with _listening(customer.session) as channel:
+    async with _counted(customer.session), _listening(customer.session) as channel:
         while (frames := await database_sync_to_async(_read_on)(customer, feed)) is not None:
             yield frames or b": keep-alive\n\n"
             if not feed.caught_up:
@@ -89,19 +92,26 @@ async def _flow(customer: Customer, feed: Feed) -> AsyncIterator[bytes]:
 
 
 @asynccontextmanager
+async def _counted(session: str) -> AsyncIterator[None]:
+    _open[session] += 1
+    try:
+        yield
+    finally:
+        _open[session] -= 1
+        if not _open[session]:
+            del _open[session]
+
+
+@asynccontextmanager
 async def _listening(session: str) -> AsyncIterator[str]:
     layer: Any = get_channel_layer()
     channel, groups = await layer.new_channel(), (stream_group(session), EVERYONE)
-    _open[session] += 1
     try:
         for group in groups:
             await layer.group_add(group, channel)
         ensure_bridge()
         yield channel
     finally:
-        _open[session] -= 1
-        if not _open[session]:
-            del _open[session]
         for group in groups:
             await layer.group_discard(group, channel)
 
