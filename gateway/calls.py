@@ -16,7 +16,6 @@ from stateward._errors import RuleViolation, require
 from stateward._record.events import Event
 from stateward._references import conceal
 
-MOST_LATE_OUTCOMES = 10
 _ANSWERS = (Kind.TOOL_RETURNED, Kind.TOOL_REFUSED)
 _ENDS_OF_AN_ATTEMPT = (*_ANSWERS, Kind.ATTEMPT_FAILED, Kind.EFFECT_SETTLED)
 
@@ -89,7 +88,9 @@ def _report_late(held: Locked, key: str, told: Report) -> None:
         require(repeated, "already_reported", "Another outcome was already reported, and that one stands.")
     elif told.outcome != "unknown" and not any(same(each, said) for each in late):
         require(
-            len(late) < MOST_LATE_OUTCOMES, "already_reported", "Too many outcomes were already reported."
+            len(late) < limits.LATE_OUTCOMES,
+            "already_reported",
+            f"An effect may have {limits.LATE_OUTCOMES} late outcomes at most.",
         )
         place = Place(begun.header.branch, begun.header.visit, 0)
         held.execute(RecordLateResult(place, begun.body["tool"], key, told.value, told.refusal))

@@ -11,6 +11,7 @@ from gateway.asking.manifests import TAKEN_NAMES, facts_read_by
 from gateway.asking.shapes import ACTION
 from gateway.models import RequestPolicy
 from gateway.policies import gate_of, set_policy
+from stateward import _limits as limits
 from stateward._codec import JsonObject
 from stateward._errors import WorkflowError
 from stateward._manifest import PolicySpec
@@ -40,15 +41,17 @@ class _Names(forms.CharField):
 
 
 class _Duration(forms.CharField):
-    def __init__(self, longest: str = "366 days", **options: Any) -> None:
+    def __init__(self, longest: int = limits.DURATION_SECONDS, **options: Any) -> None:
         super().__init__(max_length=30, **options)
         self._longest = longest
 
     def clean(self, value: Any) -> int | None:
         if not (text := super().clean(value)):
             return None
-        if not 0 < (seconds := _seconds_in(text)) <= _seconds_in(self._longest):
-            raise forms.ValidationError(f"Give a time of up to {self._longest}, such as 30m, 4 hours or 1d.")
+        if not 0 < (seconds := _seconds_in(text)) <= self._longest:
+            raise forms.ValidationError(
+                f"Give a time of up to {duration(self._longest)}, such as 30m, 4 hours or 1d."
+            )
         return seconds
 
 
@@ -73,13 +76,16 @@ class _Expression(forms.CharField):
 
 class PolicyForm(forms.Form):
     name = forms.RegexField(
-        r"^[a-z][a-z0-9_-]{0,39}\Z",
+        rf"^[a-z][a-z0-9_-]{{0,{limits.POLICY_NAME_CHARACTERS - 1}}}\Z",
         strip=True,
         help_text="What an agent names when it asks.",
-        error_messages={"invalid": "Use a small letter, then up to 39 small letters, digits, _ or -."},
+        error_messages={
+            "invalid": f"Use up to {limits.POLICY_NAME_CHARACTERS} small letters, digits, _ or -, "
+            "with a small letter first."
+        },
     )
     roles = _Names(NAME.pattern, label="Roles that may sign")
-    quorum = forms.IntegerField(label="People who must sign", min_value=1, max_value=20)
+    quorum = forms.IntegerField(label="People who must sign", min_value=1, max_value=limits.QUORUM)
     expires = _Duration(label="Expires after", help_text="An approval must also be claimed within this time.")
     actions = _Names(
         ACTION,
@@ -93,16 +99,18 @@ class PolicyForm(forms.Form):
         help_text="Such as 0 < args.amount <= 100. Any name but args is a Fact, which must be vouched for.",
     )
     amount = _Expression(required=False, help_text="Such as args.amount. Personal limits apply to it.")
-    currency = forms.CharField(required=False, max_length=10)
+    currency = forms.CharField(required=False, max_length=limits.CURRENCY_CHARACTERS)
     over = forms.DecimalField(
         required=False, min_value=0, max_digits=20, label="Large means over", help_text="An amount."
     )
     over_roles = _Names(NAME.pattern, required=False, label="Roles that may sign a large amount")
     over_quorum = forms.IntegerField(
-        required=False, min_value=1, max_value=20, label="People who must sign a large amount"
+        required=False, min_value=1, max_value=limits.QUORUM, label="People who must sign a large amount"
     )
     remind = _Duration(required=False, label="Remind after")
-    outcome_within = _Duration("1 day", help_text="A claim with no outcome by then goes to a person.")
+    outcome_within = _Duration(
+        limits.STEP_SECONDS, help_text="A claim with no outcome by then goes to a person."
+    )
     passkey = forms.BooleanField(required=False, label="Only with a passkey")
     editable = forms.BooleanField(required=False, label="Reviewers may edit the arguments")
     batch = forms.BooleanField(required=False, label="Several may be approved at once")

@@ -2,7 +2,6 @@
 
 from django import forms
 
-from audit.erasure.plans import LONGEST_AGE_DAYS
 from stateward import _limits as limits
 
 
@@ -19,7 +18,7 @@ def _session(hint: str = "") -> forms.UUIDField:
 
 def _days(label: str, hint: str) -> forms.IntegerField:
     return forms.IntegerField(
-        label=label, required=False, min_value=1, max_value=LONGEST_AGE_DAYS, help_text=hint
+        label=label, required=False, min_value=1, max_value=limits.RETENTION_DAYS, help_text=hint
     )
 
 

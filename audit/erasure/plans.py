@@ -19,13 +19,12 @@ from stateward._codec import label
 from stateward._errors import BadValue
 from stateward._manifest import ENDINGS
 
-LONGEST_AGE_DAYS = 36_500
 _BATCH = 1_000
 
 
 def check_days(days: int) -> None:
-    if not 1 <= days <= LONGEST_AGE_DAYS:
-        raise BadValue(f"An age must be from 1 to {LONGEST_AGE_DAYS:,} days.")
+    if not 1 <= days <= limits.RETENTION_DAYS:
+        raise BadValue(f"An age must be from 1 to {limits.RETENTION_DAYS:,} days.")
 
 
 @dataclass(frozen=True)

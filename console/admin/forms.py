@@ -31,7 +31,7 @@ class _WithRoles(forms.Form):
 
 
 class InvitationForm(_WithRoles):
-    name = forms.CharField(label="Full name", max_length=200)
+    name = forms.CharField(label="Full name", max_length=limits.LABEL_CHARACTERS)
     username = UsernameField(max_length=150, validators=[UnicodeUsernameValidator()])
 
 
@@ -47,7 +47,7 @@ class MemberForm(_WithRoles):
 
 
 class TokenForm(forms.Form):
-    name = forms.CharField(max_length=200, help_text="What timelines call its holder.")
+    name = forms.CharField(max_length=limits.LABEL_CHARACTERS, help_text="What timelines call its holder.")
     scopes = forms.MultipleChoiceField(
         label="It may",
         choices=Scope.choices,
@@ -67,7 +67,7 @@ class TokenForm(forms.Form):
 
 class TighteningForm(forms.Form):
     quorum = forms.IntegerField(
-        required=False, min_value=1, max_value=20, help_text="Empty leaves it to the workflow."
+        required=False, min_value=1, max_value=limits.QUORUM, help_text="Empty leaves it to the workflow."
     )
     passkey = forms.BooleanField(required=False)
     person = forms.BooleanField(required=False)

@@ -14,7 +14,6 @@ from stateward._codec import Json, loads
 from stateward._errors import BadValue
 
 _SEPARATORS = ",;\t|"
-_LINES_ABOVE_A_HEADER = 50
 
 
 class Record(NamedTuple):
@@ -88,7 +87,7 @@ class Table:
 
     def __init__(self, file: TextFile, columns: Columns) -> None:
         self._file = file
-        top = list(islice(_lines(file), _LINES_ABOVE_A_HEADER))
+        top = list(islice(_lines(file), limits.BATCH_HEADER_LINE))
         declared = re.fullmatch(r'"?sep=([^"\n])"?[,;\t]*\s*', top[0], re.IGNORECASE)
         best = (0, 0, 0)
         for separator in declared[1] if declared else _SEPARATORS:
@@ -102,6 +101,7 @@ class Table:
         if not best[0]:
             raise BadValue(
                 f"{file.name} has no row at its top that names an input of this workflow. "
+                f"The first {limits.BATCH_HEADER_LINE} lines were searched. "
                 f"Give it a header with: {', '.join(columns.expected()[:30])}."
             )
         if len(self.header) > limits.BATCH_COLUMNS:

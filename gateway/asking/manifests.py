@@ -9,6 +9,7 @@ from gateway.asking.shapes import Ask
 from gateway.models import RequestPolicy
 from gateway.policies import gate_of
 from gateway.schemas import checked_schema, inferred_schema
+from stateward import _limits as limits
 from stateward._authoring.policy import Budget, compile_budget
 from stateward._codec import JsonObject
 from stateward._conditions import RESERVED_NAMES, condition
@@ -19,7 +20,7 @@ from stateward._schemas import Checker
 ARGUMENTS = "arguments"
 TAKEN_NAMES = RESERVED_NAMES | {ARGUMENTS, MESSAGE_SLOT}
 _STEP = "request"
-_EVIDENCE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,38}")
+_EVIDENCE_NAME = re.compile(rf"[A-Za-z][A-Za-z0-9_-]{{0,{limits.EVIDENCE_NAME_CHARACTERS - 1}}}")
 
 
 class Opening(NamedTuple):
@@ -69,7 +70,8 @@ def _evidence(asked: Ask, facts: Collection[str]) -> JsonObject:
     for name in (*asked.evidence, *asked.facts):
         if not _EVIDENCE_NAME.fullmatch(name):
             raise BadValue(
-                f"{name[:60]!r} cannot name evidence. Use a letter, then up to 38 letters, digits, _ or -."
+                f"{name[:60]!r} cannot name evidence. "
+                f"Use up to {limits.EVIDENCE_NAME_CHARACTERS} letters, digits, _ or -, with a letter first."
             )
     for name in sorted(asked.facts.keys() & TAKEN_NAMES):
         raise BadValue(f"The name {name!r} has a meaning of its own here. Call that Fact something else.")

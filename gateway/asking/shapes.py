@@ -7,15 +7,18 @@ from pydantic import BaseModel, Field, StrictBool
 from stateward import _limits as limits
 from stateward._client.answers import ApprovalStatus
 
-ACTION = r"[A-Za-z_][A-Za-z0-9_.-]{0,63}"
+ACTION = rf"[A-Za-z_][A-Za-z0-9_.-]{{0,{limits.ACTION_CHARACTERS - 1}}}"
 
 
 class Ask(BaseModel):
-    action: str = Field(pattern=f"^{ACTION}$")
+    action: str = Field(pattern=f"^{ACTION}$", max_length=limits.ACTION_CHARACTERS)
     arguments: dict[str, Any] = Field(default={}, max_length=limits.REQUEST_ARGUMENTS)
     policy: str
     key: str | None = Field(
-        default=None, min_length=1, max_length=1_000, description="The same key gives the same request."
+        default=None,
+        min_length=1,
+        max_length=limits.REQUEST_KEY_CHARACTERS,
+        description="The same key gives the same request.",
     )
     evidence: dict[str, Any] = Field(
         default={}, max_length=limits.REQUEST_EVIDENCE, description="Shown as unverified."

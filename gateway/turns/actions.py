@@ -14,6 +14,7 @@ from ledger.reading import read_events
 from sessions.commits import Locked, locked
 from sessions.models import Session
 from sessions.states import save_snapshot_if_due
+from stateward import _limits as limits
 from stateward._authoring.customers import Preview
 from stateward._codec import check_size, plain
 from stateward._engine import commands
@@ -26,7 +27,6 @@ from stateward._loop.tool_step import next_call
 from stateward._references import conceal
 from stateward._schemas import to_plain
 
-REMEMBERED_ENTRIES = 200
 _PREVIEW = TypeAdapter(Preview)
 _STALE = "No turn has that version any more: it was taken, or what it sees has changed. Read the turns again."
 _ADVICE = {
@@ -65,7 +65,7 @@ def move(session: Session, token: ApiToken, version: str, made: shapes.Move) -> 
 
 def _forgotten(state: SessionState, branch: Branch) -> int:
     """How many of a long visit's oldest entries go, though never a message that nobody has read."""
-    old = branch.scratch[:-REMEMBERED_ENTRIES]
+    old = branch.scratch[: -limits.TURN_HISTORY]
     return next((at for at, entry in enumerate(old) if state.is_unread(entry)), len(old))
 
 

@@ -14,7 +14,7 @@ from stateward._engine.state import Status
 from stateward._manifest import FINISH, HANDOFF_PREFIX, MESSAGE_SLOT, PROPOSE
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
-Count = Annotated[int, Field(ge=0, le=10**9, strict=True)]
+Count = Annotated[int, Field(ge=0, le=limits.REPORTED_USAGE, strict=True)]
 
 
 class ManifestRequest(BaseModel):
@@ -50,7 +50,7 @@ class Move(BaseModel):
 
     input_tokens: Count = 0
     output_tokens: Count = 0
-    money: Decimal = Field(Decimal(0), ge=0, le=10**9, decimal_places=20)
+    money: Decimal = Field(Decimal(0), ge=0, le=limits.REPORTED_USAGE, decimal_places=20)
 
     def as_reply(self) -> tuple[str, list[JsonObject]]:
         """The text and the calls of the reply that a built-in agent's model would give."""

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from stateward import _limits as limits
 from stateward._codec import Json, JsonObject, dumps, loads_stored, plain, shorten
 from stateward._errors import WorkflowError
 from stateward._references import schema_has_format
@@ -52,7 +53,7 @@ class SlotSpec(_Spec):
     item: JsonObject
     transitions: tuple[tuple[Json, Json], ...] = ()
     rises: bool = False
-    max_age_seconds: int | None = Field(default=None, gt=0, le=366 * 86_400)
+    max_age_seconds: int | None = Field(default=None, gt=0, le=limits.DURATION_SECONDS)
 
     @cached_property
     def written(self) -> JsonObject:
@@ -75,25 +76,25 @@ class SlotSpec(_Spec):
 class TierSpec(_Spec):
     over: Decimal = Field(ge=0)
     roles: tuple[str, ...] = Field(min_length=1)
-    quorum: int = Field(default=1, ge=1, le=20)
+    quorum: int = Field(default=1, ge=1, le=limits.QUORUM)
     passkey: bool = False
 
 
 class PolicySpec(_Spec):
     roles: tuple[str, ...] = Field(min_length=1)
-    expires_seconds: int = Field(gt=0, le=366 * 86_400)
-    quorum: int = Field(default=1, ge=1, le=20)
+    expires_seconds: int = Field(gt=0, le=limits.DURATION_SECONDS)
+    quorum: int = Field(default=1, ge=1, le=limits.QUORUM)
     unless: str | None = None
     plan: bool = False
     confirm: bool = False
     amount: str | None = None
-    currency: str = Field(default="", max_length=10)
+    currency: str = Field(default="", max_length=limits.CURRENCY_CHARACTERS)
     tiers: tuple[TierSpec, ...] = ()
     passkey: bool = False
     batch: bool = False
     editable: bool = True
-    remind_seconds: int | None = Field(default=None, gt=0, le=366 * 86_400)
-    widen_seconds: int | None = Field(default=None, gt=0, le=366 * 86_400)
+    remind_seconds: int | None = Field(default=None, gt=0, le=limits.DURATION_SECONDS)
+    widen_seconds: int | None = Field(default=None, gt=0, le=limits.DURATION_SECONDS)
     widen_to: tuple[str, ...] = ()
 
 
@@ -214,11 +215,11 @@ class BudgetSpec(_Spec):
     tokens: int = Field(gt=0)
     money: Decimal | None = Field(default=None, gt=0)
     retries: int = Field(ge=0)
-    step_seconds: int = Field(gt=0, le=86_400)
+    step_seconds: int = Field(gt=0, le=limits.STEP_SECONDS)
     prompt_tokens: int = Field(gt=0)
     reply_tokens: int = Field(gt=0)
     concurrency: int = Field(default=16, gt=0)
-    idle_seconds: int | None = Field(default=None, gt=0, le=366 * 86_400)
+    idle_seconds: int | None = Field(default=None, gt=0, le=limits.DURATION_SECONDS)
 
 
 class Manifest(_Spec):

@@ -33,7 +33,7 @@ from stateward._path_checks import check_paths
 from stateward._references import schema_has_secret
 from stateward._slot_checks import check_slots
 
-NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,49}")
+NAME = re.compile(rf"[A-Za-z][A-Za-z0-9_-]{{0,{limits.NAME_CHARACTERS - 1}}}")
 _PREVIEW_FIELDS = ("summary", "amount", "currency", "before", "after")
 
 
@@ -41,7 +41,7 @@ def check_manifest(manifest: Manifest) -> None:
     try:
         _Checks(manifest).run()
     except WorkflowError as error:
-        raise WorkflowError(f"Workflow {manifest.name!r}: {error}") from None
+        raise WorkflowError(f"Workflow {manifest.name[:60]!r}: {error}") from None
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
@@ -94,7 +94,8 @@ class _Checks:
         for name in (manifest.name, *manifest.slots, *manifest.tools, *manifest.nodes):
             refuse_if(
                 not NAME.fullmatch(name),
-                f"{name!r} is not a usable name. Use a letter, then up to 49 letters, digits, _ or -.",
+                f"{name[:60]!r} is not a usable name. "
+                f"Use up to {limits.NAME_CHARACTERS} letters, digits, _ or -, with a letter first.",
             )
         refuse_if(
             manifest.name.lower().startswith(REQUEST_PREFIX),

@@ -99,7 +99,7 @@ def test_an_agent_that_keeps_being_refused_escalates(cast):
 
 
 def test_a_long_visit_keeps_a_snapshot_and_its_latest_entries(cast, monkeypatch):
-    monkeypatch.setattr("gateway.turns.actions.REMEMBERED_ENTRIES", 4)
+    monkeypatch.setattr("stateward._limits.TURN_HISTORY", 4)
     agent = at_billing(cast)
     for amount in range(17):
         agent.do("propose", values={"amount": amount})

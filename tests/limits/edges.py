@@ -1,58 +1,63 @@
-"""For each limit that needs no server, how to try an amount of it. `main` tries them all under caps."""
+"""For each limit that needs no server, how to try an amount of it. capped.py runs them."""
 
-import json
-import os
-import resource
 import zlib
 from dataclasses import replace
+from datetime import timedelta
 from functools import cache
 from io import BytesIO
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 from pydantic import SecretStr, TypeAdapter
 
+from audit.erasure.plans import Selection
 from console.batches.reader import Reader
 from console.files import TextFile
 from console.replay.recording import read_recording
 from gateway.asking.shapes import Ask
 from gateway.schemas import checked_schema
+from gateway.turns.shapes import Move
 from stateward import (
     COMPLETED,
+    PERSON,
+    Agent,
     Artifact,
+    Budget,
+    EffectKey,
     Fact,
     Input,
     Keyed,
     Log,
     Policy,
+    Require,
     Route,
-    RuleViolation,
     State,
+    Step,
     Workflow,
-    WorkflowError,
+    read,
+    tool,
 )
-from stateward import _artifacts as artifacts
 from stateward import _limits as limits
-from stateward._codec import dumps, loads, plain
+from stateward._authoring.workflow import model_arguments
+from stateward._codec import as_text, dumps, loads, plain
 from stateward._conditions import Condition
 from stateward._engine.decide.gates import signature_of
+from stateward._engine.past import recall
 from stateward._errors import BadValue
 from stateward._loop.memory import MemoryVault
 from stateward._loop.models import Reply, ToolCall
 from stateward._loop.replies import read_reply
 from stateward._record.ballots import Ballot
 from stateward._record.events import serialise_body
-from stateward._references import conceal
+from stateward._references import conceal, is_artifact
 from stateward._schemas import normalise, to_typed
 from stateward._verifier import VerificationFailed, verify
-from stateward.testing import MemorySession
+from stateward.testing import MemorySession, ScriptedModel, call
+from tests.limits.sizes import MIB
 from tests.sdk.support import Probe, signing
 from tests.sdk.teams.workflows import Team, fan_out
-from tests.sdk.workflows import Bank, refunds
-
-MEMORY_BYTES = 1024**3
-CPU_SECONDS = 30
-MIB = 1024**2
+from tests.sdk.workflows import FINISH, Bank, clerk, refunds, shop
 
 
 class Books(State):
@@ -177,9 +182,105 @@ def schema_in(parts):
 
 
 def ask(field, count):
-    asked = {"action": "pay", "policy": "p", field: dict.fromkeys(map(str, range(count)), 1)}
-    to_typed(TypeAdapter(Ask), asked, "request")
+    ask_with(**{field: dict.fromkeys(map(str, range(count)), 1)})
 
+
+def widest_text(size):
+    many, rest = divmod(size, limits.RESULT_CHARACTERS)
+    dumps(plain(["\U0001f600" * limits.RESULT_CHARACTERS] * many + ["x" * rest]))
+
+
+def ask_with(**fields):
+    to_typed(TypeAdapter(Ask), {"action": "pay", "policy": "p"} | fields, "request")
+
+
+def named(size):
+    Workflow(
+        "w" * size,
+        Books,
+        start="a",
+        nodes=[Route("a", when={"True": COMPLETED}, otherwise=COMPLETED)],
+        ending=Policy(),
+    )
+
+
+def refer(size):
+    workflow = shop(clerk(handoffs=[PERSON]))
+    model_arguments(workflow, "clerk", "handoff_to_person", {"reason": "x" * size})
+
+
+class Tally(State):
+    count: Fact[int]
+
+
+def counting(effect):
+    @tool(writes=Tally.count, effect=effect)
+    def add(key: EffectKey, count: int = read(Tally.count)) -> int:
+        return count + 1
+
+    return add
+
+
+def tally(*nodes, **script):
+    budget, model = Budget(steps=10**6), ScriptedModel(script)
+    workflow = Workflow(
+        "tally", Tally, start=nodes[0].name, nodes=nodes, model=model, budget=budget, ending=Policy()
+    )
+    return MemorySession(workflow, facts={"count": 0})
+
+
+def redirect(times):
+    """A requirement that only so many visits can meet."""
+    needs = [Require(f"count >= {times}", otherwise="adder")]
+    session = tally(
+        Agent("main", instructions="Go.", reads=[Tally.count], requires=needs, then=COMPLETED),
+        Agent("adder", instructions="Add.", reads=[Tally.count], tools=[counting("none")]),
+        main=[FINISH],
+        adder=[call("add"), FINISH] * times,
+    )
+    if session.escalation:
+        raise BadValue(session.escalation)
+    assert session.get(Tally.count) == times
+
+
+def effects_listed(count):
+    limits.EVENTS_IN_A_SESSION = 10 * count + 10  # or that limit would be met first
+    more = Route("more", when={f"count < {count}": "add"}, otherwise=COMPLETED)
+    store = tally(Step("add", counting("idempotent"), then="more"), more)._store
+    past = recall(store.events, 1, lambda _: store.state.manifest)
+    assert past["effects_in_all"] == count
+    return len(past["effects"])
+
+
+def after_a_result(result):
+    @tool(effect="none")
+    def fetch() -> Any:
+        return result
+
+    workflow = shop(clerk(tools=[fetch]), script=[call("fetch"), "Here it is."])
+    return MemorySession(workflow, {"message": "Hello"})
+
+
+def kept_inline(size):
+    [value] = [
+        each["body"]["value"] for each in after_a_result("x" * size).events if each["kind"] == "tool.returned"
+    ]
+    assert is_artifact(value) == (size > limits.RESULT_CHARACTERS_KEPT_INLINE)
+    return len(as_text(value))
+
+
+def remembered(count):
+    return len(
+        after_a_result([Artifact(str(at)) for at in range(count)])._store.state.branches["main"].artifacts
+    )
+
+
+# These refuse nothing, and give how much was kept.
+CUTS = {
+    "EFFECTS_LISTED": effects_listed,
+    "RESULT_CHARACTERS_KEPT_INLINE": kept_inline,
+    "ARTIFACTS_REMEMBERED": remembered,
+}
 
 EDGES = {
     "VALUE_BYTES": lambda size: books(note="x" * (size - 2)),
@@ -201,59 +302,32 @@ EDGES = {
     "BRANCHES": fan,
     "GATES_SIGNED_AT_ONCE": sign_together,
     "CALLS_IN_A_REPLY": reply_with,
-    "RESULT_CHARACTERS": lambda size: dumps(plain(["é" * (size // 100)] * 100 + ["x" * (size % 100)])),
+    "REDIRECTS": redirect,
+    "REFERRAL_CHARACTERS": refer,
+    "RESULT_CHARACTERS": widest_text,
     "RESULT_PARTS": lambda parts: dumps(
         plain([[0] * 999] * ((parts - 1) // 1000) + [0] * ((parts - 1) % 1000))
     ),
     "NODES": chain,
+    "NAME_CHARACTERS": named,
+    "DURATION_SECONDS": lambda seconds: refunds(Bank(), Policy(expires=timedelta(seconds=seconds))),
+    "STEP_SECONDS": lambda seconds: refunds(Bank(), budget=Budget(step_time=timedelta(seconds=seconds))),
+    "QUORUM": lambda people: refunds(Bank(), Policy(quorum=people)),
+    "CURRENCY_CHARACTERS": lambda size: refunds(Bank(), Policy(amount="refund.amount", currency="X" * size)),
     "CONDITION_CHARACTERS": lambda size: Condition("a" * size),
     "CONDITION_DEPTH": lambda depth: Condition("-" * depth + "1"),
     "SCHEMA_PARTS": schema_in,
     "OUTSIDE_SCHEMA_BYTES": lambda size: checked_schema({"const": "x" * (size - 12)}, "it", drop_costly=True),
     "REQUEST_ARGUMENTS": lambda count: ask("arguments", count),
     "REQUEST_EVIDENCE": lambda count: ask("evidence", count),
+    "ACTION_CHARACTERS": lambda size: ask_with(action="a" * size),
+    "REQUEST_KEY_CHARACTERS": lambda size: ask_with(key="k" * size),
+    "REPORTED_USAGE": lambda tokens: to_typed(TypeAdapter(Move), {"input_tokens": tokens}, "request"),
     "UNANSWERED_MESSAGES": talk,
     "FILE_BYTES": unpack,
     "BATCH_ROWS": lambda rows: read_batch("a\n" + "1\n" * rows),
     "BATCH_COLUMNS": lambda columns: read_batch("a" + "".join(f",{at}" for at in range(columns - 1))),
+    "BATCH_HEADER_LINE": lambda line: read_batch("Title\n" * (line - 1) + "a\n1\n"),
     "RECORDED_RUNS": read_runs,
+    "RETENTION_DAYS": lambda days: Selection(older_than_days=days),
 }
-
-
-def _try(name, amount):
-    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
-    resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
-    try:
-        EDGES[name](amount)
-    except (RuleViolation, WorkflowError, VerificationFailed) as refusal:
-        return f"refused: {refusal}"
-    except BaseException as error:
-        return f"crashed: {error!r}"
-    return "accepted"
-
-
-def _in_a_child(name, amount):
-    outcome = Path("outcome")
-    outcome.write_text("killed")
-    if not (child := os.fork()):
-        outcome.write_text(_try(name, amount)[:2000])
-        os._exit(0)
-    used = os.wait4(child, 0)[2]
-    return {
-        "outcome": outcome.read_text(),
-        "cpu": round(used.ru_utime + used.ru_stime, 2),
-        "rss": used.ru_maxrss,
-    }
-
-
-def main():
-    # The real one would have gigabytes written to the disk.
-    limits.ARTIFACT_BYTES, artifacts.measured_copy.__defaults__ = 16 * MIB, (16 * MIB,)
-    found = {}
-    for name in EDGES:
-        edge = abs(getattr(limits, name))
-        found[name] = {
-            "edge": edge,
-            "tries": [_in_a_child(name, amount) for amount in (edge, edge + 1, 100 * edge)],
-        }
-    print(json.dumps(found))

@@ -1,66 +1,62 @@
-"""The limits that need a database, or a real web process. Its memory is capped, where the system can do that."""
+"""The limits that need a real web process. Its memory is capped, where the system can do that."""
 
 import asyncio
 import json
 import os
-import resource
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, ExitStack, closing
 from http.client import HTTPConnection, HTTPResponse
-from itertools import repeat
-from pathlib import Path
+from itertools import islice, repeat
+from selectors import EVENT_READ, DefaultSelector
 from time import time
-from uuid import uuid4
 
 import pytest
 from websockets.asyncio.client import connect
+from websockets.exceptions import ConnectionClosed
 
-from accounts.actions import add_key, issue_token
-from accounts.rates import TooFast
-from console.demo_page import STARTS
 from console.processes import Children
-from console.webhooks.addresses import host_of
-from console.webhooks.endpoints import add_endpoint, remove_endpoint
 from examples.refund import refund
-from gateway import waiting
-from gateway.policies import set_policy
-from gateway.turns.workflows import register
-from sessions.chat.api import POSTS
-from sessions.chat.stream import OPENINGS
-from stateward import RuleViolation
 from stateward import _limits as limits
-from stateward._manifest import Manifest, PolicySpec
-from stateward._record.signatures import SigningKey
-from tests.api.test_rates import allowed
 from tests.api.test_schemathesis import is_up
 from tests.browser.sockets import cookie_of
-from tests.limits.edges import MIB, chain
+from tests.gateway.asking import Asker
+from tests.limits.sizes import MIB, names
+from tests.limits.trials import ROOM_TO_GROW, memory_capped, trial, tries
 from tests.support.chat import Chat
 from tests.support.installation import free_port
 from tests.support.processes import children_of, eventually
 
-pytestmark = pytest.mark.timeout(400)
+__all__ = ["trial"]
+pytestmark = pytest.mark.timeout(900)
 
-RATE = 500
-ROOM_TO_GROW = 512 * MIB
+RATE = 200
+THREAD_STACK = 8 * MIB  # reserved and hardly touched, but the cap counts it
+# So that no wait ends, and no rate is met, during a long trial of another limit.
+RAISED = {"WAIT_SECONDS": 900, "CHAT_OPENINGS_A_MINUTE": 10_000}
 
 
 @pytest.fixture(scope="module")
-def ports(database):
+def ports(database, lowered, tmp_path_factory):
     """Of two web processes."""
-    with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
-        patch.setenv("STATEWARD_API_RATE", str(RATE))
+    folder = tmp_path_factory.mktemp("site")
+    (folder / "sitecustomize.py").write_text(
+        f"from stateward import _limits\nvars(_limits).update({lowered | RAISED})\n"
+    )
+    room = ROOM_TO_GROW + THREAD_STACK * lowered.get("WAITING_CALLS", limits.WAITING_CALLS)
+    with ExitStack() as stack:
         found, before = [free_port(), free_port()], children_of(os.getpid())
-        for port in found:
-            patch.setenv("STATEWARD_PORT", str(port))
-            stack.enter_context(Children()).start("web")
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("STATEWARD_API_RATE", str(RATE))
+            patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+            for port in found:
+                patch.setenv("STATEWARD_PORT", str(port))
+                stack.enter_context(Children()).start("web")
         for port in found:
             eventually(lambda port=port: is_up(f"http://127.0.0.1:{port}/api/v1/openapi.json"), 120)
-        for pid, command in children_of(os.getpid()).items() if hasattr(resource, "prlimit") else ():
+        for pid, command in children_of(os.getpid()).items():
             if pid not in before and command.endswith(" web"):
-                used = int(Path(f"/proc/{pid}/statm").read_text().split()[5]) * resource.getpagesize()
-                resource.prlimit(pid, resource.RLIMIT_DATA, (used + ROOM_TO_GROW,) * 2)
+                stack.enter_context(memory_capped(pid, room))
         yield found
 
 
@@ -76,27 +72,21 @@ def spaces(size):
     yield b" " * (size % MIB)
 
 
-def beyond(edge):
-    return edge + 1, 100 * edge
-
-
+@tries("REQUEST_BYTES", "BATCH_UPLOAD_BYTES")
 @pytest.mark.parametrize("declared", [True, False], ids=["with a length", "in chunks"])
-def test_a_request_and_an_upload(cast, ports, declared):
-    def post(path, size, start=b""):
-        length = {"Content_Length": str(size)} if declared else {}
-        body = (piece for pieces in ([start], spaces(size - len(start))) for piece in pieces)
-        return call(ports[0], "POST", path, body, Authorization=f"Bearer {cast.api.secret}", **length)
+def test_a_request_and_an_upload(cast, ports, trial, declared):
+    path, admitted = "/batches/run/", 403  # the upload gets as far as the check of who sends it
+    if trial.name == "REQUEST_BYTES":
+        path, admitted = f"/api/v1/sessions/{cast.start(refund, message='Hello').pk}/customer-token", 201
 
-    session = cast.start(refund, message="Hello")
-    minting = f"/api/v1/sessions/{session.pk}/customer-token"
-    for path, edge, status in (
-        (minting, limits.REQUEST_BYTES, 201),
-        ("/batches/run/", limits.BATCH_UPLOAD_BYTES, 403),
-    ):
-        assert post(path, edge, b"{}")[0] == status  # the upload gets as far as the check of who sends it
-        for size in beyond(edge):
-            refused, problem = post(path, size)
-            assert (refused, f"{edge:,} bytes" in json.loads(problem)["detail"]) == (413, True)
+    def post(size):
+        length = {"Content_Length": str(size)} if declared else {}
+        body = (piece for pieces in ([b"{}"], spaces(size - 2)) for piece in pieces)
+        status, text = call(ports[0], "POST", path, body, Authorization=f"Bearer {cast.api.secret}", **length)
+        assert status in (admitted, 413)
+        return json.loads(text)["detail"] if status == 413 else None
+
+    trial.once(post)
 
 
 def test_a_body_in_chunks_is_read(cast, ports):
@@ -106,19 +96,21 @@ def test_a_body_in_chunks_is_read(cast, ports):
     )
 
 
-def test_headers(ports):
+@tries("HEADER_BYTES")
+def test_headers(ports, trial):
     start = b"GET /api/v1/gates HTTP/1.1\r\nHost: localhost\r\nX-Long: "
 
-    def answers(*sizes):
-        with socket.create_connection(("127.0.0.1", ports[0]), 60) as line:
-            for size in sizes:
-                line.sendall(start + b"x" * (size - len(start) - 4) + b"\r\n\r\n")
-                response = HTTPResponse(line)
-                response.begin()
-                yield response.status, f"{limits.HEADER_BYTES:,} bytes" in response.read().decode()
+    def answer(size):
+        line.sendall(start + b"x" * (size - len(start) - 4) + b"\r\n\r\n")
+        response = HTTPResponse(line)
+        response.begin()
+        text = response.read().decode()
+        assert response.status in (401, 431)
+        return text if response.status == 431 else None
 
-    for size in beyond(edge := limits.HEADER_BYTES):
-        assert list(answers(edge, edge, size)) == [(401, False), (401, False), (431, True)]
+    with socket.create_connection(("127.0.0.1", ports[0]), 60) as line:
+        assert answer(trial.edge) is None  # which must not count against the next on this connection
+        trial.once(answer)
 
 
 def test_the_rate_holds_over_two_web_processes(cast, ports):
@@ -150,119 +142,96 @@ async def closing_of(line):
     return line.protocol.close_rcvd
 
 
-def test_sockets_and_their_messages(cast, ports):
-    ours, theirs, edge = cookie_of(cast.support), cookie_of(cast.admin), limits.SOCKETS_OF_A_MEMBER
+async def is_served(line):
+    await (await line.ping())
 
-    async def is_served(cookie):
-        async with socket_of(cookie, ports[1]) as line:
-            await line.send("x" * limits.SOCKET_MESSAGE_BYTES)
-            await (await line.ping())
+
+@tries("SOCKETS_OF_A_MEMBER")
+def test_sockets(cast, ports, trial):
+    ours, theirs = cookie_of(cast.support), cookie_of(cast.admin)
 
     async def scenario():
         async with AsyncExitStack() as stack:
-            held = [await stack.enter_async_context(socket_of(ours, ports[1])) for _ in range(edge)]
-            for _ in range(20):
+            held = [await stack.enter_async_context(socket_of(ours, ports[1])) for _ in range(trial.edge)]
+            for _ in range(trial.amount - trial.edge):
                 async with socket_of(ours, ports[1]) as extra:
-                    assert f"{edge} sockets" in (await closing_of(extra)).reason
-            await is_served(theirs)
-            for line, size in zip(held, beyond(limits.SOCKET_MESSAGE_BYTES), strict=False):
-                await line.send("x" * size)
-                assert (await closing_of(line)).code == 1009
-            await (await held[-1].ping())
-            await is_served(ours)
+                    assert names((await closing_of(extra)).reason, trial.edge)
+            await held.pop().close()
+            held += [await stack.enter_async_context(socket_of(each, ports[1])) for each in (theirs, ours)]
+            for line in held:
+                await is_served(line)
 
     asyncio.run(scenario())
 
 
-def test_a_customers_streams(cast, ports):
+@tries("SOCKET_MESSAGE_BYTES")
+def test_a_sockets_message(cast, ports, trial):
+    async def send(cookie, size):
+        async with socket_of(cookie, ports[1]) as line:
+            try:
+                await line.send("x" * size)
+                await is_served(line)
+            except ConnectionClosed:
+                return (await closing_of(line)).reason
+        return None
+
+    trial.once(lambda size: asyncio.run(send(cookie_of(cast.support), size)))
+
+
+def sent(stack, port, path, secret):
+    """A call whose answer can be read later."""
+    server = stack.enter_context(closing(HTTPConnection("127.0.0.1", port, timeout=60)))
+    server.request("GET", path, headers={"Authorization": f"Bearer {secret}"})
+    return server
+
+
+@tries("CHAT_STREAMS")
+def test_a_customers_streams(cast, ports, trial):
+    token = Chat(cast, cast.start(refund, message="Hello")).api.secret
+
+    def follow(_):
+        server = sent(stack, ports[0], "/api/v1/chat/events", token)
+        response = stack.enter_context(server.getresponse())
+        first = response.readline().decode()
+        assert (response.status, bool(first)) in ((200, True), (429, True))
+        if response.status == 200:
+            return None
+        server.close()
+        return first
+
+    with ExitStack() as stack:
+        trial.repeat(follow)
+
+
+def test_streams_that_open_together_keep_to_the_limit(cast, ports, lowered):
+    edge = lowered.get("CHAT_STREAMS", limits.CHAT_STREAMS)
     token = Chat(cast, cast.start(refund, message="Hello")).api.secret
     with ExitStack() as stack:
-        statuses = []
-        for _ in range(limits.CHAT_STREAMS + 2):
-            server = stack.enter_context(closing(HTTPConnection("127.0.0.1", ports[0], timeout=60)))
-            server.request("GET", "/api/v1/chat/events", headers={"Authorization": f"Bearer {token}"})
-            response = stack.enter_context(server.getresponse())
-            statuses.append(
-                (response.status, f"{limits.CHAT_STREAMS} places".encode() in response.readline())
-            )
-    assert statuses == [(200, False)] * limits.CHAT_STREAMS + [(429, True)] * 2
+        servers = [sent(stack, ports[0], "/api/v1/chat/events", token) for _ in range(edge + 20)]
+        responses = [stack.enter_context(server.getresponse()) for server in servers]
+        assert sum(each.status == 200 and bool(each.readline()) for each in responses) == edge
 
 
-@pytest.mark.parametrize(
-    ("rate", "edge"),
-    [
-        (POSTS, limits.CHAT_POSTS_A_MINUTE),
-        (OPENINGS, limits.CHAT_OPENINGS_A_MINUTE),
-        (STARTS, limits.DEMO_CHATS_A_MINUTE),
-    ],
-)
-def test_a_rate(database, rate, edge):
-    key = str(uuid4())
-    assert allowed(rate, key, 100 * edge) == edge
-    with pytest.raises(TooFast, match=f"limit is {edge} "):
-        rate.count(key)
+@tries("WAITING_CALLS")
+def test_calls_past_those_that_may_wait_are_answered_at_once(cast, ports, trial):
+    asker = Asker(cast)
+    path = f"/api/v1/approvals/{(approval := asker.ask())}?wait={RAISED['WAIT_SECONDS']}"
+    secrets = (secret for _ in repeat(None) for secret in [cast.api_with("ask").secret] * RATE)
 
+    def status_in(server):
+        calls.unregister(server.sock)
+        with closing(server):
+            return json.load(server.getresponse())["status"]
 
-def test_numbers_in_a_request(cast):
-    session = cast.start(refund, message="Hello")
-    set_policy(cast.tenant.id, "p", PolicySpec(roles=("supervisor",), expires_seconds=60))
-    approval = cast.api.post("approvals", {"action": "pay", "policy": "p"}).data["id"]
-    cast.supervisor.sign(cast.tenant.gate_set.get(stream=approval))
-    for edge, attempt in [
-        (limits.PAGE_SIZE, lambda size: cast.api.get("sessions", limit=size)),
-        (limits.WAIT_SECONDS, lambda seconds: cast.api.get(f"approvals/{approval}", wait=seconds)),
-        (
-            limits.CUSTOMER_TOKEN_SECONDS,
-            lambda seconds: cast.api.post(f"sessions/{session.pk}/customer-token", {"seconds": seconds}),
-        ),
-    ]:
-        assert attempt(edge).status_code < 300
-        assert all(str(edge) in attempt(amount).data["detail"] for amount in beyond(edge))
+    def next_answered():
+        (key, _), *_ = calls.select(60)
+        return key.data
 
-
-def test_a_tokens_life_and_an_endpoints_address(cast):
-    for edge, attempt in [
-        (limits.TOKEN_DAYS, lambda days: issue_token(cast.tenant, "Token", ["read"], days=days)),
-        (limits.WEBHOOK_URL_CHARACTERS, lambda size: host_of("https://a.example/".ljust(size, "x"))),
-    ]:
-        attempt(edge)
-        for amount in beyond(edge):
-            with pytest.raises(RuleViolation, match=f"{edge:,}"):
-                attempt(amount)
-
-
-def test_what_a_tenant_may_have(cast, monkeypatch):
-    monkeypatch.setattr(
-        "console.webhooks.addresses.getaddrinfo", lambda *_, **__: [(0, 0, 0, "", ("1.2.3.4", 0))]
-    )
-    monkeypatch.setattr(limits, "REGISTERED_MANIFESTS", 20)
-    tenant, holder, manifest = cast.tenant.id, cast.admin.member.actor, chain(1).manifest
-    policy = PolicySpec(roles=("supervisor",), expires_seconds=60)
-    for edge, held, add in [
-        (limits.KEYS_OF_A_MEMBER, 1, lambda _: add_key(tenant, holder, SigningKey().public, "Key")),
-        (limits.REQUEST_POLICIES, 0, lambda at: set_policy(tenant, f"p{at}", policy)),
-        (limits.WEBHOOK_ENDPOINTS, 0, lambda at: add_endpoint(tenant, f"https://a.example/{at}", [])),
-        (
-            limits.REGISTERED_MANIFESTS,
-            0,
-            lambda at: register(cast.token, Manifest.build(manifest | {"version": at + 1})),
-        ),
-    ]:
-        for number in range(held, edge):
-            add(number)
-        with pytest.raises(RuleViolation, match=f"{edge:,}"):
-            add(edge)
-    for endpoint in cast.tenant.endpoint_set.all():
-        remove_endpoint(endpoint)
-
-
-def test_a_call_past_those_that_may_wait_is_answered_at_once(cast, monkeypatch):
-    session = cast.start(refund, message="Hello")
-    monkeypatch.setattr(waiting.time, "sleep", lambda _: 1 / 0)
-    with ExitStack() as seats:
-        for _ in range(limits.WAITING_CALLS - 1):
-            seats.enter_context(waiting._seats)
-        with pytest.raises(ZeroDivisionError):
-            waiting.waited(session.pk, {"wait": "30"}, lambda: "pending", lambda _: False)
-        seats.enter_context(waiting._seats)
-        assert waiting.waited(session.pk, {"wait": "30"}, lambda: "pending", lambda _: False) == "pending"
+    with ExitStack() as stack, DefaultSelector() as calls:
+        for number, secret in enumerate(islice(secrets, trial.amount)):
+            server = sent(stack, ports[0], path, secret)
+            calls.register(server.sock, EVENT_READ, server)
+            if number >= trial.edge:
+                assert status_in(next_answered()) == "pending"
+        asker.approve(approval)
+        assert [status_in(next_answered()) for _ in range(trial.edge)] == ["approved"] * trial.edge

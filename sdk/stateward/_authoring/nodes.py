@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, Field, PydanticUserError, TypeAdapter
 
+from stateward import _limits as limits
 from stateward._authoring.arguments import CheckedArguments
 from stateward._authoring.policy import Policy, compile_policy
 from stateward._authoring.slots import Decision, Proposal, Slot, slot_name
@@ -40,7 +41,7 @@ class Handoff:
 
 
 class _Referral(BaseModel):
-    reason: str = Field(max_length=500)
+    reason: str = Field(max_length=limits.REFERRAL_CHARACTERS)
 
 
 @dataclass(frozen=True)
