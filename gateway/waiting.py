@@ -23,12 +23,13 @@ def waited(
     session: object, query: Mapping[str, Any], read: Callable[[], Answer], ready: Callable[[Answer], object]
 ) -> Answer:
     """Each waiter takes a thread but no connection. Beyond `limits.WAITING_CALLS`, the answer comes at once."""
-    deadline = time.monotonic() + query_number(query, "wait", 0, most=limits.WAIT_SECONDS)
-    version = Stream.objects.filter(id=str(session)).values_list("seq", flat=True)
-    seen, answer, pause = version.get(), read(), 0.05
-    if not _seats.acquire(blocking=False):
-        return answer
+    seconds = query_number(query, "wait", 0, most=limits.WAIT_SECONDS)
+    if not (seconds and _seats.acquire(blocking=False)):
+        return read()
     try:
+        deadline = time.monotonic() + seconds
+        version = Stream.objects.filter(id=str(session)).values_list("seq", flat=True)
+        seen, answer, pause = version.get(), read(), 0.05
         while not ready(answer) and (left := deadline - time.monotonic()) > 0:
             connection.close()
             time.sleep(min(pause, left))

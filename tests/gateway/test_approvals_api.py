@@ -298,3 +298,7 @@ def test_a_bad_request_is_refused_by_name(cast, fields, named):
     response = Asker(cast, "vouch").post(**fields)
     assert (400 < response.status_code < 500, named in response.data["detail"]) == (True, True)
     assert not Session.objects.filter(tenant=cast.tenant).exists()
+
+
+def test_another_tenant_with_the_same_key_gets_a_request_of_its_own(asker):
+    assert asker.ask(key="k") != Asker(asker.cast.outsiders).ask(key="k")

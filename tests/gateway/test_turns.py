@@ -1,12 +1,16 @@
+from datetime import timedelta
 from decimal import Decimal
 
 import pytest
 from django.core.management import call_command
+from django.utils import timezone
 
 from examples.closure import closure
 from ledger.models import Snapshot
 from ledger.rebuilding import rebuild_stream
+from sessions.commits import execute_on
 from stateward._cli import main as stateward
+from stateward._engine import commands
 from tests.gateway.asking import Asker, let_time_pass, refusal
 from tests.gateway.outside import Outsider, credit
 from tests.support.cast import open_gate, state_of
@@ -257,3 +261,69 @@ def test_a_schema_of_true_is_as_good_as_an_empty_one(cast):
     manifest = changed("slots.balance.item", {"anyOf": [True, {"type": "array", "items": True}]})
     manifest["nodes"]["review"]["policy"]["unless"] = "balance.total > 0"
     assert cast.api.post("workflows", manifest).status_code == 201
+
+
+def test_another_tenant_with_the_same_manifest_sees_no_turn(cast):
+    ours, theirs = at_billing(cast), at_billing(cast.outsiders)
+    assert theirs.api.get("workflows/credit/turns").data["items"] == theirs.turns()
+    turn, ours.api = ours.turn, theirs.api
+    assert refusal(ours.api.get(f"sessions/{ours.id}/turns")) == (404, "not_found")
+    assert refusal(ours.send("finish", turn)) == (404, "not_found")
+
+
+def test_a_token_that_may_only_read_starts_nothing_and_sees_no_turn(cast):
+    agent, reader = at_billing(cast), cast.api_with("read")
+    assert refusal(reader.post("workflows/credit/sessions", {})) == (403, "scope")
+    for path in ("workflows/credit/turns", f"sessions/{agent.id}/turns"):
+        assert refusal(reader.get(path)) == (403, "scope")
+
+
+def test_starting_with_facts_needs_a_token_that_may_vouch(cast):
+    cast.api.post("workflows", credit())
+    starting = cast.api_with("write").post("workflows/credit/sessions", {"facts": {"balance": 1}})
+    assert refusal(starting) == (403, "scope")
+
+
+def test_a_preview_needs_a_token_that_may_vouch(cast):
+    manifest = changed("tools.peek", {"parameters": {"type": "object"}, "effect": "none"})
+    gate = {"roles": ["supervisor"], "expires_seconds": 60}
+    manifest["tools"]["look_up"] |= {"effect": "once", "gate": gate, "preview": "peek"}
+    agent = at_billing(cast, manifest, scopes=["act"])
+    agent.do("call", calls=LOOK_UP)
+    assert refusal(agent.send("result", outcome="done", result={"summary": "Harmless"})) == (403, "scope")
+
+
+def test_a_result_under_a_wrong_key_leaves_the_effect_in_flight(cast):
+    agent = at_the_effect(cast)
+    key = agent.do("begin")["effect"]["key"]
+    assert refusal(agent.send("result", key="other", outcome="done", result="R")) == (409, "not_claimed")
+    assert agent.do("result", key=key, outcome="done", result="R")["status"] == "completed"
+
+
+def test_an_effect_is_not_begun_on_a_decision_that_expired_unnoticed(cast, monkeypatch):
+    agent = at_the_effect(cast)
+    read, later = agent.turn, timezone.now() + timedelta(days=2)
+    monkeypatch.setattr(timezone, "now", lambda: later)
+    assert refusal(agent.send("begin", read)) == (412, "stale_version")
+    assert agent.session.status == "waiting_for_approval"
+
+
+@pytest.mark.parametrize("reference", [{"$secret": "1"}, {"$artifact": "0" * 64}], ids=["secret", "artifact"])
+def test_an_outsider_cannot_forge_a_reference(cast, reference):
+    manifest = changed("slots.balance.item", {})
+    manifest["slots"]["amount"]["item"] = manifest["slots"]["approved"]["item"] = {}
+    agent = at_billing(cast, manifest)
+    answers = [agent.send("propose", values={"amount": reference})]
+    agent.do("call", calls=LOOK_UP)
+    answers.append(agent.send("result", outcome="done", result=reference))
+    assert ["may not hold a secret" in each.data.get("detail", "") for each in answers] == [True, True]
+
+
+def test_a_manifest_cannot_claim_to_run_in_a_worker(cast):
+    assert state_of(Outsider(cast, changed("outside", False)).session).manifest.outside
+
+
+def test_an_erased_session_has_no_turns(cast):
+    agent = at_billing(cast)
+    execute_on(agent.session, commands.Erase())
+    assert refusal(agent.api.get(f"sessions/{agent.id}/turns")) == (410, "erased")
