@@ -40,7 +40,8 @@ def make(fixture, folder):
     with Stage(folder, fixture, BEGINNING) as stage, embedded_postgres(stage.home) as database:
         stage.env["STATEWARD_PRIVATE_WEBHOOKS"] = "127.0.0.1"
         print(stage.call("tests.release.story", folder), end="")
-        pg_dump = find_binaries(Cluster(stage.home).account) / "pg_dump"
+        programs = find_binaries(Cluster(stage.home).account)
+        pg_dump = shutil.which("pg_dump", path=programs) or "pg_dump"
         dump = subprocess.check_output(
             [pg_dump, "--no-owner", "--no-privileges", "--rows-per-insert=100", database]
         )

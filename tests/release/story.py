@@ -23,6 +23,7 @@ from approvals.actions import approve_together, sign_gate
 from approvals.models import Gate
 from audit.sealing.sealer import seal
 from audit.sealing.status import public_log_key
+from console.overview.tallies import fold_tallies
 from console.webhooks import endpoints
 from ledger import waking
 from ledger.models import Stream, Tenant
@@ -30,6 +31,7 @@ from ledger.reading import read_events
 from sessions import stepping_in, travel
 from sessions.actions import start_session
 from sessions.models import Session
+from sessions.search import index_new_entries
 from sessions.versions import migrate
 from stateward._codec import dumps
 from stateward._engine.apply.staff import cancellation_digest
@@ -304,6 +306,8 @@ def tell(folder):
         story.webhook(hook)
     story.outside_agents()
     story.rules()
+    fold_tallies()
+    index_new_entries()
     story.left_unfinished()
     step_times.save()
     replies = {
