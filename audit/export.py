@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from typing import Any, BinaryIO
+from typing import Any
 
 import psycopg
 from django.db import connection
@@ -19,7 +19,7 @@ from audit.sealing.sealer import seal
 from audit.snapshots import freeze, own_connection, try_lock
 from ledger.keyfiles import held_key
 from ledger.log_keys import signers
-from ledger.models import Stream, Tenant
+from ledger.models import Stream
 from ledger.vault import SessionVault
 from stateward import _limits as limits
 from stateward._engine.state import OPERATOR
@@ -78,10 +78,6 @@ def export_record(
     scope = Scope(sorted(set(map(str, sessions))), start, end, artifacts)
     _check(tenant, scope)
     return _begun(_pieces(tenant, scope, by))
-
-
-def export_tenant(tenant: Tenant, output: BinaryIO) -> None:
-    output.writelines(export_record(str(tenant.id)))
 
 
 def read_record(tenant: str, *, artifacts: bool = False) -> Pieces:

@@ -13,6 +13,7 @@ from config import address, environment, notices, sso
 from config.database import database_settings, owner_url, with_time_outs
 from config.errors import SetupError
 from config.home import home_path, secret_key
+from stateward import _limits as limits
 
 STATEWARD_HOME: Path = home_path()
 STATEWARD_HOST: str = address.listen_host()
@@ -66,6 +67,7 @@ SECURE_SSL_HOST = _public.netloc
 SECURE_HSTS_SECONDS = 365 * 86_400 if SECURE_SSL_REDIRECT else 0
 TIME_ZONE = "UTC"
 USE_TZ = True
+USE_I18N = False  # The console is in English, and looking up the language slows every number and link.
 
 INSTALLED_APPS = [
     "django.contrib.auth",
@@ -168,7 +170,7 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.NumericPasswordValidator"},
 ]
 PASSWORD_RESET_TIMEOUT = 3 * 86_400
-AXES_FAILURE_LIMIT = 5
+AXES_FAILURE_LIMIT = limits.WRONG_PASSWORDS
 AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_LOCKOUT_PARAMETERS = ["username"]
 AXES_LOCKOUT_TEMPLATE = "accounts/locked.html"

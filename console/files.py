@@ -7,11 +7,15 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, TypeVar, cast
+
+from pydantic import BaseModel, ValidationError
 
 from stateward import _limits as limits
 from stateward._codec import Json, loads
 from stateward._errors import BadValue
+
+Record = TypeVar("Record", bound=BaseModel)
 
 WINDOWS = "cp1252"
 _MARKS = ((codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
@@ -96,8 +100,19 @@ def read_text(path: Path) -> str:
         return text.read().rstrip("\x1a")
 
 
-def read_records(path: Path) -> Iterator[tuple[str, Json]]:
+def read_records(path: Path, shape: type[Record]) -> Iterator[tuple[str, Record]]:
     """Each record of a JSON Lines file or a JSON array, with words for where it is."""
+    for place, record in _records(path):
+        try:
+            yield place, shape.model_validate(record)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            field = ".".join(map(str, problem["loc"]))
+            fault = f"{field}: {problem['msg']}" if field else "It is not a JSON object"
+            raise BadValue(f"{place}: {fault}.") from None
+
+
+def _records(path: Path) -> Iterator[tuple[str, Json]]:
     text = read_text(path)
     if text.lstrip().startswith("["):
         for number, record in enumerate(loads(text, path.name), 1):

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from benchmarks.dialogues.names import Names
 from console.files import read_records
@@ -137,14 +137,7 @@ def _read(folder: Path, stem: str, shape: type[Record]) -> Iterator[tuple[str, R
     for file in files:
         if (unpacked := file.with_suffix("")) in files:
             raise BadValue(f"{folder} has both {unpacked.name} and {file.name}. Remove one.")
-        for place, record in read_records(file):
-            try:
-                yield place, shape.model_validate(record)
-            except ValidationError as error:
-                problem = error.errors()[0]
-                field = ".".join(map(str, problem["loc"]))
-                fault = f"{field}: {problem['msg']}" if field else "It is not a JSON object"
-                raise BadValue(f"{place}: {fault}.") from None
+        yield from read_records(file, shape)
 
 
 def _check_turn(dataset: Dataset, turn: Turn, speaker: str) -> None:

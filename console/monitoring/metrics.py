@@ -15,6 +15,7 @@ from agents.models import Breaker, StepTime
 from agents.step_times import BOUNDS
 from approvals.models import Gate, GateStatus
 from audit.sealing.status import sealing_status
+from console.overview.tallies import totals
 from ledger.models import OutboxMessage, Tenant
 from sessions.models import Session, Work
 from sessions.work import VERSION_QUEUE, unattended
@@ -82,8 +83,11 @@ def _tenants(now: datetime) -> Iterator[Metric]:
     )
     for tenant in Tenant.objects.order_by("slug"):
         sealing = sealing_status(str(tenant.id))
+        waiting = Gate.objects.filter(tenant=tenant, status=GateStatus.OPEN)
+        oldest = waiting.aggregate(at=Min("opened_at"))["at"]
         values = (
-            *_backlog(Gate.objects.filter(tenant=tenant, status=GateStatus.OPEN), "opened_at", now),
+            sum(total.number for total in totals(tenant.id, "waiting", "measure").values()),
+            max((now - (oldest or now)).total_seconds(), 0.0),
             Session.objects.filter(tenant=tenant, status=Status.ESCALATED).count(),
             sealing.lag.total_seconds(),
             bool(sealing.trouble or (sealing.check and not sealing.check.ok)),

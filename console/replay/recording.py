@@ -1,11 +1,10 @@
 """Reads recorded runs, and turns each into a script for the model, the customer and the tools."""
 
-from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, model_validator
 
 from console.files import read_records, read_text
 from stateward import _limits as limits
@@ -75,15 +74,12 @@ class Recording(BaseModel):
     runs: dict[str, Script]
 
 
-Record = TypeVar("Record", bound=_Record)
-
-
 def read_recording(path: Path) -> Recording:
-    runs = list(islice(_read(path, _Run), limits.RECORDED_RUNS + 1))
+    runs = list(islice(read_records(path, _Run), limits.RECORDED_RUNS + 1))
     if not 0 < len(runs) <= limits.RECORDED_RUNS:
         held = "too many" if runs else "0"
         raise BadValue(f"{path} holds {held} runs. A replay takes from 1 to {limits.RECORDED_RUNS:,}.")
-    tools = [tool for _, tool in _read(_beside(path, "tools.json"), RecordedTool)]
+    tools = [tool for _, tool in read_records(_beside(path, "tools.json"), RecordedTool)]
     scripts: dict[str, Script] = {}
     for place, run in runs:
         try:
@@ -99,17 +95,6 @@ def read_recording(path: Path) -> Recording:
 
 def _beside(path: Path, name: str) -> Path:
     return next((file for file in path.parent.iterdir() if file.name.lower() == name), path.with_name(name))
-
-
-def _read(path: Path, shape: type[Record]) -> Iterator[tuple[str, Record]]:
-    for place, record in read_records(path):
-        try:
-            yield place, shape.model_validate(record)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            field = ".".join(map(str, problem["loc"]))
-            fault = f"{field}: {problem['msg']}" if field else "It is not a JSON object"
-            raise BadValue(f"{place}: {fault}.") from None
 
 
 def _script(run: _Run, tools: set[str]) -> Script:

@@ -9,10 +9,10 @@ import pytest
 from django.core.management import call_command
 
 from approvals.models import Gate
-from audit.export import export_tenant
 from console.processes import Children
 from sessions.models import Session, Work
 from stateward._verifier import verify
+from tests.audit.records import exported
 from tests.ledger.test_rebuild import contents
 from tests.support.cast import state_of
 from tests.support.contention import gated, most_at_once, narrow, notes, scarce, transfer, wide
@@ -61,13 +61,6 @@ def kill_a_holder(pair, folder):
     return str(pid)
 
 
-def exported(cast):
-    export = io.BytesIO()
-    export_tenant(cast.tenant, export)
-    export.seek(0)
-    return export
-
-
 def test_fifty_branches_survive_a_killed_worker(pair, cast, start, tmp_path):
     items = [f"held{number}" if number in (20, 25, 30) else f"item{number}" for number in range(50)]
     (calm := tmp_path / "calm").mkdir()
@@ -92,7 +85,7 @@ def test_fifty_branches_survive_a_killed_worker(pair, cast, start, tmp_path):
     call_command("rebuild", tenant=cast.tenant.slug)
     assert contents(cast.tenant) | {"Snapshot": []} == before | {"Snapshot": []}
     assert state_of(session).value("results") == results
-    assert verify(exported(cast)).gated_effects == 0
+    assert verify(io.BytesIO(exported(cast))).gated_effects == 0
 
 
 def test_branches_with_the_same_arguments_get_a_gate_each(cast, start, tmp_path):
@@ -105,7 +98,7 @@ def test_branches_with_the_same_arguments_get_a_gate_each(cast, start, tmp_path)
     assert len(notes(tmp_path, "in")) == 1
     cast.supervisor.sign(second)
     complete(session)
-    assert len(notes(tmp_path, "in")) == verify(exported(cast)).gated_effects == 2
+    assert len(notes(tmp_path, "in")) == verify(io.BytesIO(exported(cast))).gated_effects == 2
 
 
 def test_two_locks_wanted_in_opposite_orders_neither_deadlock_nor_overlap(cast, start, tmp_path):

@@ -7,9 +7,9 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from accounts.actions import revoke_key, set_roles
-from audit.export import export_tenant
 from examples.refund import refund
 from stateward._verifier import verify
+from tests.audit.records import exported
 from tests.support.cast import open_gate
 from tests.support.running import run_to_rest
 
@@ -17,12 +17,6 @@ AWKWARD = (
     b'{"text":"a\\u0000b<script>alert(1)</script>","whole":9223372036854775807,"exact":[0.1,19.90],'
     b'"when":"2026-03-01T09:30:00+05:30","anything":[18446744073709551615,1.10]}'
 )
-
-
-def exported(tenant):
-    output = io.BytesIO()
-    export_tenant(tenant, output)
-    return output.getvalue()
 
 
 def start_echo(cast, given):
@@ -36,7 +30,7 @@ def test_awkward_values_survive_from_input_through_a_tool_to_the_export(cast):
     cast.supervisor.sign(gate, reason="a\0b")
     assert run_to_rest(session.pk).status == "completed"
     assert cast.api.get(f"sessions/{session.pk}").content.count(AWKWARD) == 2
-    export = exported(cast.tenant)
+    export = exported(cast)
     assert (
         export.count(AWKWARD.replace(b"\\", b"\\\\").replace(b'"', b'\\"')) == 3
     )  # input, intent and result
@@ -65,14 +59,14 @@ def test_a_signature_still_verifies_after_its_key_and_role_are_gone(cast):
     run_to_rest(session.pk)
     revoke_key(cast.supervisor.stored_key)
     set_roles(cast.supervisor.member, [])
-    report = verify(io.BytesIO(exported(cast.tenant)))
+    report = verify(io.BytesIO(exported(cast)))
     assert (report.sessions, report.signatures, report.gated_effects, report.endings) == (1, 2, 1, 1)
 
 
 def test_an_export_holds_nothing_of_another_tenant(cast):
     other = cast.outsiders.start(refund, message="Their own words")
     cast.start(refund, message="Hello")
-    export = exported(cast.tenant).decode()
+    export = exported(cast).decode()
     assert "Hello" in export
     assert not any(str(foreign) in export for foreign in ("Their own words", other.pk, other.tenant_id))
 

@@ -1,4 +1,3 @@
-import io
 from datetime import timedelta
 
 import pytest
@@ -7,13 +6,12 @@ from django.utils import timezone
 from accounts.actions import set_roles
 from accounts.models import Member
 from approvals.models import Gate
-from audit.export import export_tenant
 from console.fiction import stories, traffic
 from console.models import Usage, Verdict
 from ledger.rebuilding import rebuild_stream
 from sessions.models import Session
 from stateward._engine.state import Status
-from stateward._verifier import verify
+from tests.audit.records import verified
 
 
 @pytest.fixture(autouse=True)
@@ -35,9 +33,7 @@ def test_history_has_every_example_and_resting_status_and_verifies(cast):
         "reject",
         "edit",
     }
-    export = io.BytesIO()
-    export_tenant(cast.tenant, export)
-    assert verify(io.BytesIO(export.getvalue())).gated_effects > 5
+    assert verified(cast).gated_effects > 5
 
     usage = Usage.objects.filter(stream__tenant=cast.tenant).order_by("pk")
     before = list(usage.values())

@@ -1,16 +1,14 @@
 import csv
-import io
 from datetime import timedelta
 from decimal import Decimal
 
 import pytest
 
-from audit.export import export_tenant
 from examples.folders import example_path
 from examples.loan import Application, Loan, loan
 from ledger.reading import read_events
-from stateward._verifier import verify
 from stateward.testing import MemorySession
+from tests.audit.records import verified
 from tests.support.cast import open_gate, state_of
 from tests.support.data import public_data
 from tests.support.running import run_to_rest
@@ -99,7 +97,5 @@ def test_of_500_applications_exactly_those_under_the_threshold_wait(cast):
         event.stored.body for session in sessions.values() for event in read_events(str(session.pk), after=1)
     ]
     assert not any(f'"{name}'.encode() in body for body in later for name in HIDDEN)
-    export = io.BytesIO()
-    export_tenant(cast.tenant, export)
-    assert verify(io.BytesIO(export.getvalue())).gated_effects == len(sent_to("bank"))
+    assert verified(cast).gated_effects == len(sent_to("bank"))
     print(f"{len(low)} of 500 waited")

@@ -9,7 +9,6 @@ from asgiref.sync import async_to_sync
 from django.core.management import CommandError, call_command
 from django.db import connection
 
-from audit.export import export_tenant
 from console.batches.columns import inputs_schema
 from console.batches.reader import Reader
 from console.batches.starting import Batch
@@ -18,7 +17,7 @@ from ledger.models import Stream
 from sessions.models import Session, Work
 from stateward import RuleViolation
 from stateward import _limits as limits
-from stateward._verifier import verify
+from tests.audit.records import verified
 from tests.support.cast import open_gate, state_of
 from tests.support.data import public_data
 from tests.support.running import run_to_rest
@@ -163,9 +162,7 @@ def test_the_page_checks_then_starts_under_the_members_name(cast, start):
         cast.supervisor.sign(gate)
     cast.second_supervisor.sign(gate)
     assert counts(start(text)) == [2, 0, 1, 1]
-    export = io.BytesIO()
-    export_tenant(cast.tenant, export)
-    assert verify(io.BytesIO(export.getvalue())).sessions == 1
+    assert verified(cast).sessions == 1
 
 
 def test_the_page_refuses_a_file_past_its_limit(cast, monkeypatch):
