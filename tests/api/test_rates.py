@@ -59,3 +59,17 @@ def test_closed_windows_are_forgotten_and_open_ones_are_not(database, monkeypatc
     monkeypatch.setattr("accounts.rates.time", lambda: time() + 121)
     forget_closed_windows()
     assert not RateWindow.objects.filter(key__endswith=key).exists()
+
+
+def test_a_clock_that_is_set_back_does_not_lengthen_the_wait(database, monkeypatch):
+    rate, key = RatePerMinute(1, "calls"), str(uuid4())
+    assert allowed(rate, key, 2) == 1
+    monkeypatch.setattr("accounts.rates.time", lambda: time() - 3600)
+    assert allowed(rate, key, 2) == 1
+
+
+def test_many_keys_neither_fill_memory_nor_renew_an_allowance(database, monkeypatch):
+    monkeypatch.setattr("accounts.rates._MOST_KEYS", 3)
+    rate, keys = RatePerMinute(1, "calls"), [str(uuid4()) for _ in range(10)]
+    assert [allowed(rate, key, 1) for key in keys * 2] == [1] * 10 + [0] * 10
+    assert len(rate._shares) <= 3

@@ -8,7 +8,7 @@ from django.utils import timezone
 from examples.closure import closure
 from ledger.models import Snapshot
 from ledger.rebuilding import rebuild_stream
-from sessions.commits import execute_on
+from sessions.actions import execute_on
 from stateward._cli import main as stateward
 from stateward._engine import commands
 from tests.gateway.asking import Asker, let_time_pass, refusal
