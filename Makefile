@@ -33,6 +33,9 @@ lint: .venv/dev.stamp
 	$(BIN)/lint-imports
 	@scripts/adapters_env.sh
 	cd sdk && ../build/adapters/bin/mypy
+	@# The benchmark's peers are checked once `make bench` has installed them.
+	[ ! -f build/rivals/stamp ] || $(BIN)/mypy --config-file= --strict --cache-dir build/rivals/mypy \
+		--python-executable build/rivals/bin/python benchmarks/rivals/peers
 
 bench: install
 	@$(PROVIDE) redis

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from benchmarks import tables
+from benchmarks import machine, tables
 from benchmarks.chaos.command import positive
 from benchmarks.chaos.parts import HarnessError
 from benchmarks.chaos.stack import CHECKOUT
@@ -82,11 +82,14 @@ def main() -> int:
         failed = True  # What was measured before it is still worth having.
     if "scale" in result:
         result = {"pages_10x": result["scale"]["pages_10x"]} | result
-    if "rounds" in result:
-        print(tables.contenders(result), end="\n\n")
+    for key, table in ("rounds", tables.contenders), ("scale", tables.at_scale), ("load", tables.under_load):
+        if key in result:
+            print(table(result), end="\n\n")
     if result:
         print(tables.targets(result), end="\n\n")
-        print(json.dumps(result | {"seconds": round(time.monotonic() - began)}))
+        print(
+            json.dumps(result | {"machine": machine.describe(), "seconds": round(time.monotonic() - began)})
+        )
     return int(failed)
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from benchmarks.rivals.contenders import CONTENDERS
-from benchmarks.rivals.figures import TARGETS, Rounds, best, better_mode
+from benchmarks.rivals.contenders import CONTENDERS, FLOOR, US
+from benchmarks.rivals.figures import HIGHER_IS_BETTER, TARGETS, Rounds, best, better_mode
 
 Result = dict[str, Any]
 
@@ -15,6 +15,14 @@ _COLUMNS = {
     "steps_a_second": "steps a second",
     "resume_ms": "ms to resume",
     "waiting_vs_ideal": "waiting / ideal",
+}
+_UNDER_LOAD = {
+    "added_p50_ms": ("added to a step, median", ""),
+    "added_p99_ms": ("added to a step, 99% of steps", "under 350"),
+    "on_page_p50_ms": ("from a commit to its timeline, median", ""),
+    "on_page_p95_ms": ("from a commit to its timeline, 95% of events", "under 250"),
+    "beside_stalled_p95_ms": ("the same, beside a socket that has stopped reading", "under 250"),
+    "on_list_p95_ms": ("from a commit to a board or an inbox, 95% of events", ""),
 }
 
 
@@ -67,3 +75,70 @@ def targets(result: Result) -> str:
         if key in result
     ]
     return _table([["key", "is", "result", "target", "met"], *rows], words=(0, 1, 3, 4))
+
+
+def machine(result: Result) -> str:
+    found = result["machine"]
+    peers = ", ".join(f"{name} {version}" for name, version in found["peers"].items())
+    return (
+        f"Measured on {found['cpus']} logical CPUs ({found['processor']}), with Python {found['python']} and\n"
+        f"PostgreSQL {result['postgres']}, beside {peers}."
+    )
+
+
+def rivals_ahead(result: Result) -> str:
+    rounds, rows = result["rounds"], []
+    for figure, heading in _COLUMNS.items():
+        if ours := best(rounds, US, figure):
+            theirs = {name: best(rounds, name, figure) for name in rounds if CONTENDERS[name].is_peer}
+            ahead = [
+                f"{CONTENDERS[name].title} ({number(value)})"
+                for name, value in theirs.items()
+                if value and (value > ours if figure == HIGHER_IS_BETTER else value < ours)
+            ]
+            rows.append([heading, number(ours), "; ".join(ahead) or "none"])
+    return _table([["", "Stateward", "rivals that do better"], *rows], words=(0, 2))
+
+
+def on_paper(result: Result) -> str:
+    rounds, rows = result["rounds"], []
+    if rate := best(rounds, US, "steps_a_second"):
+        cpus = 10_000 / rate * result["machine"]["cpus"]
+        rows.append(
+            ["CPUs for 10,000 steps a second, PostgreSQL's included", f"{cpus:,.0f}", "steps a second"]
+        )
+    if floor := best(rounds, FLOOR, "step_ms"):
+        rows.append(
+            [
+                "commits a second, if they go one at a time",
+                f"{round(1000 / floor, -2):,.0f}",
+                "the bare insert",
+            ]
+        )
+    if size := best(rounds, US, "bytes"):
+        rows.append(["terabytes for a billion events", number(size / 1000), "bytes a step"])
+        rows.append(["terabytes a day at 10,000 steps a second", number(size * 864e6 / 1e12), "bytes a step"])
+    return _table([["", "about", "worked out from"], *rows], words=(0, 2))
+
+
+def at_scale(result: Result) -> str:
+    rows = [
+        [
+            name,
+            number(page["small_ms"]),
+            number(page["large_ms"]),
+            number(page["large_ms"] / page["small_ms"]),
+            str(page["queries"]),
+        ]
+        for name, page in result["scale"]["pages"].items()
+    ]
+    return _table([["page", "ms at a tenth", "ms at full size", "ratio", "queries"], *rows])
+
+
+def under_load(result: Result) -> str:
+    rows = [
+        [words, f"{result['load'][key]:,.0f}", target]
+        for key, (words, target) in _UNDER_LOAD.items()
+        if key in result["load"]
+    ]
+    return _table([["", "ms", "target"], *rows], words=(0, 2))

@@ -2,6 +2,7 @@
 
 import os
 import time
+from typing import Literal
 
 from benchmarks.rivals.work import new_value
 from stateward import (
@@ -21,7 +22,7 @@ from stateward import (
     tool,
 )
 
-_EFFECT = "once" if os.environ.get("BENCH_EFFECT") else "none"
+_EFFECT: Literal["once", "none"] = "once" if os.environ.get("BENCH_EFFECT") else "none"
 
 
 class Chain(State):

@@ -1,3 +1,4 @@
+# mypy: allow-untyped-calls, allow-any-generics
 """Apache Burr: one action in a loop, with its PostgreSQL persisters and without its tracker.
 
 At the gate it halts. An approval loads the application from the database, and is an action of its own.
@@ -63,7 +64,7 @@ def _graphs(adding: Any, reviewing: Any, going_on: Any) -> tuple[Graph, Graph]:
 
 
 def _application(graph: Graph, session: str, persister: Any) -> ApplicationBuilder:
-    builder = ApplicationBuilder().with_graph(graph).with_state_persister(persister)
+    builder: ApplicationBuilder = ApplicationBuilder().with_graph(graph).with_state_persister(persister)
     return builder.with_identifiers(app_id=session, partition_key="bench")
 
 
