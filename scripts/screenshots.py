@@ -10,10 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from playwright.sync_api import Page, expect, sync_playwright
+from playwright.sync_api import Browser, Page, expect, sync_playwright
 
 IMAGES = Path(__file__).resolve().parent.parent / "docs" / "images"
 SERVER = Path(sys.executable).with_name("stateward-server")
+PATIENCE = 120_000  # milliseconds
 
 
 @contextmanager
@@ -22,9 +23,8 @@ def running_demo() -> Iterator[tuple[str, str]]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     # A developer's own settings must never point the demo at real data.
-    env = {
-        name: value for name, value in os.environ.items() if not name.startswith(("STATEWARD_", "DATABASE_"))
-    }
+    ours = ("STATEWARD_", "DATABASE_", "REDIS_URL")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
     with TemporaryDirectory() as folder:
         home = Path(folder, "home")
         env |= {"STATEWARD_HOME": str(home), "STATEWARD_PORT": str(port)}
@@ -37,13 +37,19 @@ def running_demo() -> Iterator[tuple[str, str]]:
                 demo.terminate()
 
 
-def photograph(page: Page, password: str) -> None:
+def sign_in(browser: Browser, url: str, username: str, password: str) -> Page:
+    page = browser.new_page(base_url=url, viewport={"width": 1360, "height": 860})
     page.goto("/")
-    page.get_by_label("Username").fill("supervisor")
+    page.get_by_label("Username").fill(username)
     page.get_by_label("Password").fill(password)
     page.get_by_role("button", name="Sign in").click()
+    expect(page.get_by_role("navigation", name="Main")).to_be_visible(timeout=PATIENCE)
+    return page
+
+
+def photograph_supervisor(page: Page) -> None:
     # Only the demo's history has loans with a signature already on them.
-    expect(page.locator("#queue")).to_contain_text("1 of 2 signed", timeout=60_000)
+    expect(page.locator("#queue")).to_contain_text("1 of 2 signed", timeout=PATIENCE)
     page.locator("#queue li", has_text="480.00").filter(has_text="Ada Example").first.get_by_role(
         "link"
     ).click()
@@ -59,10 +65,25 @@ def photograph(page: Page, password: str) -> None:
     page.screenshot(path=IMAGES / "overview.png")
 
 
+def photograph_auditor(page: Page) -> None:
+    page.goto("/audit/proof/")
+    page.get_by_role("button", name="Check now").click()
+    passed = page.get_by_text("Check passed")
+    for _ in range(PATIENCE // 1000):
+        page.wait_for_timeout(1000)
+        page.goto("/audit/?workflow=loan")  # unfiltered, it begins with the demo's own set-up
+        if passed.count():
+            break
+    expect(passed).to_be_visible()
+    page.mouse.move(0, 0)
+    page.screenshot(path=IMAGES / "trail.png")
+
+
 def main() -> None:
     with running_demo() as (url, password), sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        photograph(browser.new_page(base_url=url, viewport={"width": 1360, "height": 860}), password)
+        photograph_supervisor(sign_in(browser, url, "supervisor", password))
+        photograph_auditor(sign_in(browser, url, "auditor", password))
 
 
 if __name__ == "__main__":

@@ -198,3 +198,8 @@ def test_the_extras_are_those_of_the_packages():
     assert extras - set(spans("docs/authoring.md")) == {"dev", "small-model"}
     asked = re.findall(r'(?:stateward(?:-sdk|-server)?|"\.)\[([\w,-]+)\]', EVERYTHING)
     assert set(",".join(asked).split(",")) <= extras
+
+def test_the_metrics_and_their_labels_are_the_pinned_ones():
+    pinned = re.findall(r"stateward_(\S+)", text_of("tests/release/surface/metrics.txt"))
+    named = {re.sub(r"=[^,}]+", "", span) for span in spans("docs/monitoring.md") if "{" in span}
+    assert named == set(pinned)
