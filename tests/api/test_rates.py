@@ -73,3 +73,15 @@ def test_many_keys_neither_fill_memory_nor_renew_an_allowance(database, monkeypa
     rate, keys = RatePerMinute(1, "calls"), [str(uuid4()) for _ in range(10)]
     assert [allowed(rate, key, 1) for key in keys * 2] == [1] * 10 + [0] * 10
     assert len(rate._shares) <= 3
+
+
+def test_shares_that_two_threads_take_at_once_are_both_spent(database, monkeypatch):
+    rate, key = RatePerMinute(1000, "calls"), str(uuid4())
+
+    def take_while_another_does(*arguments):
+        monkeypatch.undo()
+        rate.count(key)
+        return rate._take(*arguments)
+
+    monkeypatch.setattr(rate, "_take", take_while_another_does)
+    assert allowed(rate, key, 1000) == 999
