@@ -1,26 +1,34 @@
-"""Carries the ledger's commit notices from PostgreSQL into Channels, within one web process.
+"""Carries the ledger's commit notices from PostgreSQL to whoever listens in this web process.
 
-A notice says only "stream S is at N". Pages fetch what they lack, so notices may be merged or lost.
+A notice says only "stream S is at N". Listeners read what they lack, so notices may be merged or lost.
 """
 
 import asyncio
 import logging
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import Context
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import psycopg
-from channels.layers import get_channel_layer
 from django.conf import settings
 
 from ledger.notices import NOTIFY_CHANNEL
 
 logger = logging.getLogger(__name__)
 
-EVERYONE = "everyone"
-_MERGE_SECONDS = 0.03
+_MERGE_SECONDS = 0.01
 _RECONNECT_SECONDS = 1
 
-_bridges: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Task[None]] = WeakKeyDictionary()
+
+class Notice(NamedTuple):
+    stream: str
+    seq: int
+
+
+Listener = Callable[[Notice | None], None]
+"""Called on the event loop, so it must not wait. None means that any notice may have been missed."""
 
 
 def stream_group(stream: object) -> str:
@@ -31,35 +39,67 @@ def tenant_group(tenant: object) -> str:
     return f"tenant.{tenant}"
 
 
-def ensure_bridge() -> None:
-    """Start the bridge on this event loop. Groups then get `ledger.advanced` and `ledger.reconnected`."""
-    loop = asyncio.get_running_loop()
-    if loop not in _bridges or _bridges[loop].done():
-        _bridges[loop] = loop.create_task(_bridge())
+class _Bridge:
+    """Calls listeners itself: Channels' in-memory layer walks every open socket for each message."""
+
+    def __init__(self) -> None:
+        self.groups: dict[str, set[Listener]] = {}
+        self._task: asyncio.Task[None] | None = None
+
+    def keep_running(self) -> None:
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._run(), context=Context())
+
+    def tell(self, group: str, notice: Notice | None) -> None:
+        for listener in self.groups.get(group, ()):
+            listener(notice)
+
+    async def _run(self) -> None:
+        while True:
+            try:
+                async with await psycopg.AsyncConnection.connect(
+                    settings.DATABASE_URL, autocommit=True
+                ) as database:
+                    await database.execute(f"LISTEN {NOTIFY_CHANNEL}")
+                    wake_everyone()
+                    while True:
+                        await self._forward_next(database)
+            except psycopg.OperationalError:
+                logger.warning("Live updates lost the database, and will reconnect.")
+                await asyncio.sleep(_RECONNECT_SECONDS)
+
+    async def _forward_next(self, database: psycopg.AsyncConnection[Any]) -> None:
+        latest: dict[str, Notice] = {}
+        async for sent in database.notifies(stop_after=1):
+            tenant, stream, seq = sent.payload.split()
+            latest[stream_group(stream)] = latest[tenant_group(tenant)] = Notice(stream, int(seq))
+        for group, notice in latest.items():
+            self.tell(group, notice)
+        await asyncio.sleep(_MERGE_SECONDS)
 
 
-async def _bridge() -> None:
-    layer: Any = get_channel_layer()
-    while True:
-        try:
-            async with await psycopg.AsyncConnection.connect(
-                settings.DATABASE_URL, autocommit=True
-            ) as database:
-                await database.execute(f"LISTEN {NOTIFY_CHANNEL}")
-                await layer.group_send(EVERYONE, {"type": "ledger.reconnected"})
-                while True:
-                    await _forward_next(database, layer)
-        except psycopg.OperationalError:
-            logger.warning("Live updates lost the database, and will reconnect.")
-            await asyncio.sleep(_RECONNECT_SECONDS)
+_bridges: WeakKeyDictionary[asyncio.AbstractEventLoop, _Bridge] = WeakKeyDictionary()
 
 
-async def _forward_next(database: psycopg.AsyncConnection[Any], layer: Any) -> None:
-    latest: dict[str, dict[str, Any]] = {}
-    async for notice in database.notifies(stop_after=1):
-        tenant, stream, seq = notice.payload.split()
-        message = {"type": "ledger.advanced", "stream": stream, "seq": int(seq)}
-        latest[stream_group(stream)] = latest[tenant_group(tenant)] = message
-    for group, message in latest.items():
-        await layer.group_send(group, message)
-    await asyncio.sleep(_MERGE_SECONDS)
+def _bridge() -> _Bridge:
+    return _bridges.setdefault(asyncio.get_running_loop(), _Bridge())
+
+
+@contextmanager
+def listening(group: str, listener: Listener) -> Iterator[None]:
+    bridge = _bridge()
+    bridge.keep_running()
+    listeners = bridge.groups.setdefault(group, set())
+    listeners.add(listener)
+    try:
+        yield
+    finally:
+        listeners.remove(listener)
+        if not listeners:
+            del bridge.groups[group]
+
+
+def wake_everyone() -> None:
+    bridge = _bridge()
+    for group in bridge.groups:
+        bridge.tell(group, None)

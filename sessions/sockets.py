@@ -1,92 +1,97 @@
-"""Tells open pages that a stream has moved on. They fetch the rest over HTTP, where access is checked again."""
+"""What every socket of a page does: it admits a member, keeps checking them, and never lets a backlog grow."""
 
 import asyncio
+import logging
 from collections import Counter
-from contextlib import suppress
-from importlib import import_module
-from typing import Any
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from contextlib import ExitStack, suppress
+from contextvars import Context
+from itertools import compress
+from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
-from channels.auth import get_user
 from channels.db import database_sync_to_async
-from channels.generic.websocket import AsyncJsonWebsocketConsumer
-from django.conf import settings
-from django.db import DatabaseError
+from channels.generic.websocket import AsyncWebsocketConsumer
 
 from accounts.access import member_of
 from accounts.models import Member
-from ledger.live import EVERYONE, ensure_bridge, stream_group, tenant_group
-from sessions.models import Session
+from accounts.passes import Pass, lapsed
+from ledger.live import Listener, Notice, listening, stream_group
+from ledger.outages import is_outage
 from stateward import _limits as limits
+from stateward._codec import dumps
 
-# The page then reconnects. That checks its sign-in again, and renews groups that Channels would let expire.
+logger = logging.getLogger(__name__)
+
+# The page then reconnects, and is admitted afresh.
 LIFETIME_SECONDS = 15 * 60
-# Signing out, a new password and an expired sign-in move no stream, so each socket also looks for itself.
+# Signing out, a new password and an expired sign-in move no stream, so a quiet socket is checked too.
 RECHECK_SECONDS = 10.0
 _TRY_AGAIN_LATER = 1013
 
 _open: Counter[str] = Counter()
 
 
-class LedgerSocket(AsyncJsonWebsocketConsumer):
-    """Refuses everyone, until a subclass says which group a member may follow."""
+def notice_text(notice: Notice | None) -> str:
+    return dumps(notice._asdict() if notice else {}).decode()
 
-    pause_seconds = 0.0
-    """Notices that come sooner than this after the last are merged into one."""
 
-    _notices: asyncio.Queue[dict[str, Any]]
-    _doubt: asyncio.Event
-    _tenant = _member = ""
-    _counted = False
-    _tasks: tuple[asyncio.Task[None], ...] = ()
+class LedgerSocket(AsyncWebsocketConsumer):
+    """Refuses everyone, until a subclass says whom it admits."""
 
-    def group_for(self, member: Member) -> str | None:
-        return None
+    member: Member
+    admitted_on: Pass
+
+    def admits(self, member: Member) -> bool:
+        return False
+
+    def begin(self) -> None:
+        """Starts to listen."""
+
+    def listen(self, group: str, listener: Listener) -> None:
+        self.while_open.enter_context(listening(group, listener))
+
+    def run(self, work: Coroutine[None, None, None]) -> None:
+        self.while_open.callback(asyncio.create_task(work).cancel)
+
+    def post(self, topic: str, text: str) -> None:
+        """Replaces what is unsent on that topic, so a page that does not read costs one message of each."""
+        self._unsent[topic] = text
+        self._posted.set()
+
+    def end(self) -> None:
+        self._ended.set()
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        try:
+        self._unsent: dict[str, str] = {}
+        self._posted, self._ended = asyncio.Event(), asyncio.Event()
+        # `disconnect` is not called after a crash.
+        with ExitStack() as self._while_connected, ExitStack() as self.while_open:
             await super().__call__(scope, receive, send)
-        finally:  # `disconnect` is not called after a crash
-            if self._counted:
-                _open[self._member] -= 1
 
     async def connect(self) -> None:
         # The connection goes back to the pool as soon as this one call returns.
-        group = await database_sync_to_async(self._admit)() if self._is_same_origin() else None
-        if group is None:
+        if not (self._is_same_origin() and await database_sync_to_async(self._admit)()):
             await self.close()
             return
-        if _open[self._member] >= limits.SOCKETS_OF_A_MEMBER:
+        actor = self.member.actor
+        if _open[actor] >= limits.SOCKETS_OF_A_MEMBER:
             await self.accept()  # only an open socket can be told why it is closed
             reason = f"One person may have {limits.SOCKETS_OF_A_MEMBER} sockets open at most."
             await self.close(_TRY_AGAIN_LATER, reason)
             return
-        _open[self._member] += 1
-        self._counted = True
-        self._notices = asyncio.Queue(maxsize=1)
-        self._doubt = asyncio.Event()
-        # Channels leaves these on disconnecting. The tenant's own stream moves when a role changes.
-        self.groups = [group, stream_group(self._tenant), EVERYONE]
-        for name in self.groups:
-            await self.channel_layer.group_add(name, self.channel_name)
-        ensure_bridge()
+        _open[actor] += 1
+        self._while_connected.callback(_open.subtract, [actor])
+        # The tenant's own stream moves when a role changes.
+        self.listen(stream_group(self.member.tenant_id), lambda _: _CHECKS.add(self))
+        self.begin()
         await self.accept()
-        self._tasks = (asyncio.create_task(self._relay_notices()), asyncio.create_task(self._watch_access()))
+        self.run(self._send_what_is_posted())
+        self.run(self._recheck())
+        self._while_connected.callback(asyncio.create_task(self._close_in_the_end()).cancel)
 
-    async def disconnect(self, code: int) -> None:
-        for task in self._tasks:
-            task.cancel()
-
-    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None, **_: Any) -> None:
+    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
         """Pages have nothing to say here."""
-
-    async def ledger_advanced(self, message: dict[str, Any]) -> None:
-        if message["stream"] == self._tenant:
-            self._doubt.set()
-        self._keep_latest({"stream": message["stream"], "seq": message["seq"]})
-
-    async def ledger_reconnected(self, message: dict[str, Any]) -> None:
-        self._keep_latest({})
 
     def _is_same_origin(self) -> bool:
         # Cookies ignore ports, so the host alone would let in any other server on this machine.
@@ -96,64 +101,84 @@ class LedgerSocket(AsyncJsonWebsocketConsumer):
         except (KeyError, ValueError):
             return False
 
-    def _admit(self) -> str | None:
+    def _admit(self) -> bool:
         user: Any = self.scope["user"]
-        member = member_of(user)
-        if member is None:
-            return None
-        self._tenant, self._member = str(member.tenant_id), member.actor
-        return self.group_for(member)
+        if (member := member_of(user)) is None:
+            return False
+        self.member = member
+        self.admitted_on = Pass(
+            self.scope["session"].session_key or "", member.id, user.password, member.roles
+        )
+        return self.admits(member)
 
-    async def _is_still_a_member(self) -> bool:
-        # The scope's own copy of the sign-in was read once, when the socket opened.
-        stored = import_module(settings.SESSION_ENGINE).SessionStore(self.scope["session"].session_key)
-        fresh: Any = {"session": stored}
-        user: Any = await get_user(fresh)
-        return await database_sync_to_async(member_of)(user) is not None
+    async def _send_what_is_posted(self) -> None:
+        # uvicorn raises either when the page has gone, and `disconnect` follows.
+        with suppress(OSError, RuntimeError):
+            while await self._posted.wait():
+                self._posted.clear()
+                for topic in list(self._unsent):
+                    await self.send(self._unsent.pop(topic))  # waits while the page does not read
 
-    async def _watch_access(self) -> None:
-        # A socket whose access cannot be checked closes too, and its page reconnects.
-        with suppress(DatabaseError):
-            while True:
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._doubt.wait(), RECHECK_SECONDS)
-                self._doubt.clear()
-                if not await self._is_still_a_member():
-                    break
-        for task in self._tasks:
-            if task is not asyncio.current_task():
-                task.cancel()
-        with suppress(OSError):
+    async def _recheck(self) -> None:
+        while True:
+            # At the same moment as all the others, so that one round checks them all.
+            await asyncio.sleep(RECHECK_SECONDS - asyncio.get_running_loop().time() % RECHECK_SECONDS)
+            _CHECKS.add(self)
+
+    async def _close_in_the_end(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._ended.wait(), LIFETIME_SECONDS)
+        self.while_open.close()
+        with suppress(OSError, RuntimeError):
             await self.close()
 
-    def _keep_latest(self, notice: dict[str, Any]) -> None:
-        if self._notices.full():
-            self._notices.get_nowait()
-        self._notices.put_nowait(notice)
 
-    async def _relay_notices(self) -> None:
-        try:
-            async with asyncio.timeout(LIFETIME_SECONDS):
-                while True:
-                    await self.send_json(await self._notices.get())
-                    await asyncio.sleep(self.pause_seconds)
-        except TimeoutError:
-            await self.close()
-        except OSError:
-            pass  # The page has gone, and `disconnect` follows.
+class Post(NamedTuple):
+    socket: LedgerSocket
+    topic: str
+    text: str
 
 
-class TenantSocket(LedgerSocket):
-    pause_seconds = 1.0
-
-    def group_for(self, member: Member) -> str | None:
-        return tenant_group(member.tenant_id)
+Socket = TypeVar("Socket", bound=LedgerSocket)
 
 
-class SessionSocket(LedgerSocket):
-    pause_seconds = 0.1
+class Rounds(Generic[Socket]):
+    """Serves all the sockets that are due together, on one thread and one connection.
 
-    def group_for(self, member: Member) -> str | None:
-        session = self.scope["url_route"]["kwargs"]["session_id"]
-        is_theirs = Session.objects.filter(pk=session, tenant=member.tenant).exists()
-        return stream_group(session) if is_theirs else None
+    The busier the process, the more sockets share a round, so no queue of work can build up.
+    """
+
+    def __init__(self, compose: Callable[[Sequence[Socket]], Iterable[Post]], pause_seconds: float) -> None:
+        self._compose, self._pause_seconds = compose, pause_seconds
+        self._due: dict[Socket, None] = {}
+        self._task: asyncio.Task[None] | None = None
+
+    def add(self, socket: Socket) -> None:
+        self._due[socket] = None
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._run(), context=Context())
+
+    async def _run(self) -> None:
+        while self._due:
+            due, self._due = list(self._due), {}
+            pause = asyncio.create_task(asyncio.sleep(self._pause_seconds))
+            try:
+                posts, refused = await database_sync_to_async(self._prepare, thread_sensitive=False)(due)
+            except Exception as error:
+                if not is_outage(error):
+                    logger.exception("Live updates failed, and their pages will reconnect.")
+                posts, refused = [], set(due)
+            for socket in refused:
+                socket.end()
+            for post in posts:
+                if post.socket not in refused:
+                    post.socket.post(post.topic, post.text)
+            await pause
+
+    def _prepare(self, due: Sequence[Socket]) -> tuple[list[Post], set[Socket]]:
+        # In this order, nothing that was committed after someone lost their access can reach them.
+        posts = list(self._compose(due))
+        return posts, set(compress(due, lapsed([socket.admitted_on for socket in due])))
+
+
+_CHECKS: Rounds[LedgerSocket] = Rounds(lambda _: (), pause_seconds=0.05)

@@ -1,12 +1,9 @@
-from typing import Any
-
 from django.urls import path
 
 from sessions import session_page, staff_views, travel_page
 from sessions.artifact_download import download
 from sessions.chat.page import chat_page
 from sessions.list_page import session_list
-from sessions.sockets import SessionSocket, TenantSocket
 
 urlpatterns = [
     path("chat/", chat_page, name="chat"),
@@ -25,9 +22,3 @@ urlpatterns = [
     path("sessions/<uuid:session_id>/fork/", travel_page.fork, name="session-fork"),
     path("sessions/<uuid:session_id>/roll-back/", travel_page.roll_back, name="session-roll-back"),
 ]
-
-_sockets: dict[str, Any] = {
-    "live/": TenantSocket.as_asgi(),
-    "live/sessions/<uuid:session_id>/": SessionSocket.as_asgi(),
-}
-socket_patterns: list[Any] = [path(route, socket) for route, socket in _sockets.items()]

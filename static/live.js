@@ -1,5 +1,6 @@
 // Opens a socket for each [data-socket], and turns its notices into the event that [data-announces] names.
 // Parts of the page listen for that event with hx-trigger, and fetch what they lack.
+// A message may bring a part itself, which saves the request.
 
 const LONGEST_WAIT_MS = 10_000;
 const GRACE_MS = 1500;
@@ -8,9 +9,26 @@ const TOO_MANY_SOCKETS = 1013;
 
 const troubles = new Set();
 const lastAnswers = new WeakMap();
+const readers = new WeakMap();
 
 export function announce(name) {
   document.body.dispatchEvent(new Event(name));
+}
+
+// `read` gets each message of the element's socket, and says whether that left nothing to fetch.
+export function readSocket(element, query, read) {
+  readers.set(element, { query, read });
+}
+
+// Its answer may be older than what the socket brings meanwhile.
+export function isFetching(part) {
+  return part.classList.contains("htmx-request");
+}
+
+export function swapIn(target, html, swapStyle = "innerHTML") {
+  if (lastAnswers.get(target) === html) return;
+  lastAnswers.set(target, html);
+  htmx.swap(target, html, { swapStyle, swapDelay: 0, settleDelay: 0 }, { eventInfo: { target } });
 }
 
 function showTroubles() {
@@ -29,14 +47,15 @@ function report(source, isDown) {
 
 function follow(element, failures = 0) {
   const { socket: path, announces } = element.dataset;
-  const socket = new WebSocket(location.origin.replace(/^http/, "ws") + path);
+  const { query = "", read } = readers.get(element) ?? {};
+  const socket = new WebSocket(location.origin.replace(/^http/, "ws") + path + query);
   socket.onopen = () => {
     failures = 0;
     element.dataset.connected = "";
     report(element, false);
     announce(announces); // for whatever happened while nobody listened
   };
-  socket.onmessage = () => announce(announces);
+  socket.onmessage = ({ data }) => read?.(JSON.parse(data)) || announce(announces);
   socket.onclose = ({ code }) => {
     if (code === TOO_MANY_SOCKETS) failures = 6; // it did open, so it would otherwise come back at once
     delete element.dataset.connected;
@@ -69,7 +88,24 @@ function skipUnchangedParts() {
   });
 }
 
+function readTenantSocket() {
+  const count = document.getElementById("inbox-count");
+  const list = document.querySelector('[hx-trigger*="tenant-advanced"]:not(#inbox-count)');
+  const query = list ? `?lists=${encodeURIComponent(list.getAttribute("hx-get"))}` : "";
+  readSocket(count.closest("[data-socket]"), query, (message) => {
+    const [part, html] = "count" in message ? [count, message.count] : [list, message.board];
+    if (html === undefined) document.body.dispatchEvent(new CustomEvent("tenant-advanced", { detail: "lists" }));
+    else if (isFetching(part)) return false;
+    else swapIn(part, html);
+    return true;
+  });
+  count.addEventListener("htmx:confirm", (event) => {
+    if (event.detail.triggeringEvent?.detail === "lists") event.preventDefault();
+  });
+}
+
 export function followSockets() {
+  readTenantSocket();
   const sources = document.querySelectorAll("[data-socket]");
   retryFailedUpdates(sources);
   skipUnchangedParts();

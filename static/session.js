@@ -1,6 +1,6 @@
 // The session page: its panes, the slider, and whether it follows the session.
 
-import { announce } from "./live.js";
+import { announce, isFetching, readSocket, swapIn } from "./live.js";
 import { enableSteppingIn } from "./session-forms.js";
 
 const NEAR_THE_END_PX = 60;
@@ -59,6 +59,25 @@ function showPosition() {
   if (box.top < frame.top || box.bottom > frame.bottom) diagram.scrollTop += box.top - frame.top - 20;
 }
 
+// Every event up to this one is on the page, or has been asked for.
+let heard = Number(byId("shown").value);
+const rowFetcher = main.querySelector('[hx-target="#timeline"]');
+
+function showNews({ seq, after, timeline, state }) {
+  const isLive = follow.checked && at.disabled;
+  if (state !== undefined) {
+    if (!isLive || seq < heard) return true; // it is fetched instead, or a later one is on its way
+    if (isFetching(byId("state"))) announce("step-chosen");
+    else swapIn(byId("state"), state);
+    return true;
+  }
+  if (seq <= heard) return true;
+  heard = seq ?? 0;
+  if (!isLive || after !== Number(byId("shown").value) || isFetching(rowFetcher)) return false;
+  swapIn(byId("timeline"), timeline, "beforeend");
+  return true;
+}
+
 // Someone who has scrolled up to read is left where they are.
 for (const scroller of scrollers) {
   scroller.addEventListener("scroll", () => {
@@ -105,6 +124,7 @@ const workflow = main.querySelector(".workflow");
 workflow.addEventListener("toggle", showPosition);
 if (matchMedia("(max-width: 600px)").matches) workflow.open = false;
 
+readSocket(main, "?parts", showNews);
 showPane(main.dataset.pane);
 showPosition();
 // Whoever acts must see what came of it.

@@ -2,13 +2,11 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
 from threading import Event
-from typing import Any
 
 from channels.db import database_sync_to_async
-from channels.layers import get_channel_layer
 from django.db import Error
 from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
 from django.utils import timezone
@@ -18,7 +16,7 @@ from accounts.api import error_response
 from accounts.customers import Customer
 from accounts.operations import Operation
 from accounts.rates import RatePerMinute, TooFast
-from ledger.live import EVERYONE, ensure_bridge, stream_group
+from ledger.live import Notice, listening, stream_group, wake_everyone
 from ledger.outages import is_outage
 from sessions.chat.access import REFUSALS, calling_customer, only
 from sessions.chat.feed import Feed
@@ -50,9 +48,7 @@ async def events(request: HttpRequest) -> HttpResponseBase:
 async def end_streams() -> None:
     """For a server that is stopping, which would otherwise wait for them and then log each as a crash."""
     _stopping.set()
-    layer: Any = get_channel_layer()
-    for session in list(_open):
-        await layer.group_send(stream_group(session), {"type": "ledger.reconnected"})
+    wake_everyone()
 
 
 def _admit(request: HttpRequest) -> tuple[Customer, Feed]:
@@ -80,7 +76,7 @@ async def _flow(customer: Customer, feed: Feed) -> AsyncIterator[bytes]:
     if _open[customer.session] >= limits.CHAT_STREAMS:
         return
     # Listening starts before the first read, so that no commit falls between the two.
-    async with _counted(customer.session), _listening(customer.session) as channel:
+    with _listening(feed, customer.session) as news:
         while (frames := await database_sync_to_async(_read_on)(customer, feed)) is not None:
             yield frames or b": keep-alive\n\n"
             if not feed.caught_up:
@@ -88,38 +84,25 @@ async def _flow(customer: Customer, feed: Feed) -> AsyncIterator[bytes]:
             if feed.state.ended:
                 return
             remaining = (customer.expires_at - timezone.now()).total_seconds()
-            await _wait_for_news(channel, feed.state.seq, min(KEEP_ALIVE_SECONDS, remaining))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(KEEP_ALIVE_SECONDS, remaining)):
+                    await news.wait()
+            news.clear()
 
 
-@asynccontextmanager
-async def _counted(session: str) -> AsyncIterator[None]:
+@contextmanager
+def _listening(feed: Feed, session: str) -> Iterator[asyncio.Event]:
+    news = asyncio.Event()
+
+    def hear(notice: Notice | None) -> None:
+        if notice is None or notice.seq > feed.state.seq:
+            news.set()
+
     _open[session] += 1
     try:
-        yield
+        with listening(stream_group(session), hear):
+            yield news
     finally:
         _open[session] -= 1
         if not _open[session]:
             del _open[session]
-
-
-@asynccontextmanager
-async def _listening(session: str) -> AsyncIterator[str]:
-    layer: Any = get_channel_layer()
-    channel, groups = await layer.new_channel(), (stream_group(session), EVERYONE)
-    try:
-        for group in groups:
-            await layer.group_add(group, channel)
-        ensure_bridge()
-        yield channel
-    finally:
-        for group in groups:
-            await layer.group_discard(group, channel)
-
-
-async def _wait_for_news(channel: str, seq: int, seconds: float) -> None:
-    layer: Any = get_channel_layer()
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            # The notice of a reconnect has no number, and anything may have been missed.
-            while (await layer.receive(channel)).get("seq", seq + 1) <= seq:
-                pass

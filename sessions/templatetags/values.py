@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from html import escape
 from itertools import islice
 
 from django import template
@@ -23,7 +24,7 @@ _MOST_COLUMNS = 5
 @register.filter
 def text(words: object) -> SafeString:
     """Isolated, so that right-to-left text cannot reorder what stands around it."""
-    return format_html("<bdi>{}</bdi>", visible(str(words)))
+    return SafeString(f"<bdi>{escape(visible(str(words)))}</bdi>")
 
 
 @register.filter
@@ -69,7 +70,7 @@ def _scalar(shown: Json) -> SafeString:
     if is_reference(shown):
         return format_html('<span class="badge secret" title="{}">secret</span>', "Kept outside the ledger")
     if isinstance(shown, str) and shown:
-        return format_html('<bdi class="text">{}</bdi>', visible(shown))
+        return SafeString(f'<bdi class="text">{escape(visible(shown))}</bdi>')
     if shown is None or isinstance(shown, str | list | dict):
         return format_html('<span class="nothing">{}</span>', "none" if shown is None else "empty")
     return format_html('<span class="number">{}</span>', dumps(shown).decode())
@@ -105,12 +106,13 @@ def _columns(items: list[JsonObject]) -> SafeString:
 @register.filter
 def moment(when: datetime, style: str = "relative") -> SafeString:
     """In UTC, until static/times.js rewrites it for the reader as "relative", "clock" or "full"."""
-    utc = when.astimezone(UTC)
-    fallback = f"{utc:%H:%M:%S}" if style == "clock" else f"{utc:%Y-%m-%d %H:%M} UTC"
-    stamp = utc.isoformat(timespec="milliseconds")
-    return format_html('<time datetime="{}" data-style="{}">{}</time>', stamp, style, fallback)
+    stamp = when.astimezone(UTC).isoformat(timespec="milliseconds")
+    fallback = stamp[11:19] if style == "clock" else f"{stamp[:10]} {stamp[11:16]} UTC"
+    return SafeString(f'<time datetime="{stamp}" data-style="{escape(style)}">{fallback}</time>')
 
 
 @register.filter
 def badge(status: str) -> SafeString:
-    return format_html('<span class="badge {}">{}</span>', status, status.replace("_", " ").capitalize())
+    return SafeString(
+        f'<span class="badge {escape(status)}">{escape(status.replace("_", " ").capitalize())}</span>'
+    )

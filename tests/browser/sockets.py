@@ -14,8 +14,13 @@ ORIGIN = "http://localhost:8000"
 class Socket(ApplicationCommunicator):
     accepted = False
 
+    async def message(self, wanted):
+        while not wanted(message := json.loads((await self.receive_output(20))["text"])):
+            pass
+        return message
+
     async def notice(self):
-        return json.loads((await self.receive_output(20))["text"])
+        return await self.message(lambda message: "count" not in message)
 
 
 def cookie_of(person):
@@ -26,7 +31,9 @@ def cookie_of(person):
 async def opened(path, cookie, origin=ORIGIN):
     named = {"host": "localhost:8000", "cookie": cookie, "origin": origin}
     headers = [(name.encode(), value.encode()) for name, value in named.items() if value]
-    socket = Socket(application, {"type": "websocket", "path": path, "headers": headers})
+    path, _, query = path.partition("?")
+    scope = {"type": "websocket", "path": path, "query_string": query.encode(), "headers": headers}
+    socket = Socket(application, scope)
     await socket.send_input({"type": "websocket.connect"})
     socket.accepted = (await socket.receive_output(20))["type"] == "websocket.accept"
     try:

@@ -2,12 +2,11 @@ import asyncio
 
 import pytest
 from channels.db import database_sync_to_async
-from channels.layers import get_channel_layer
 from django.db import connection
 
 from accounts.actions import set_roles
 from examples.refund import refund
-from ledger.live import tenant_group
+from ledger.live import Notice, _bridge, tenant_group
 from tests.browser.sockets import cookie_of, is_accepted, opened
 from tests.support.cast import state_of
 from tests.support.processes import eventually
@@ -18,7 +17,7 @@ def session(cast):
     return cast.start(refund, message="Hello")
 
 
-@pytest.fixture(params=["/live/", "/live/sessions/{}/"])
+@pytest.fixture(params=["/live/?lists", "/live/sessions/{}/"])
 def path(request, session):
     return request.param.format(session.pk)
 
@@ -47,11 +46,10 @@ def test_a_burst_is_merged_into_its_last_notice(cast, session):
     cookie = cookie_of(cast.support)
 
     async def listen():
-        async with opened("/live/", cookie) as socket:
+        async with opened("/live/?lists", cookie) as socket:
             await socket.notice()
             for seq in range(1, 51):
-                notice = {"type": "ledger.advanced", "stream": "any", "seq": seq}
-                await get_channel_layer().group_send(tenant_group(cast.tenant.id), notice)
+                _bridge().tell(tenant_group(cast.tenant.id), Notice("any", seq))
                 await asyncio.sleep(0)
             seen = [(await socket.notice())["seq"]]
             while seen[-1] != 50:

@@ -1,4 +1,5 @@
 import errno
+import gc
 import math
 import socket
 from typing import Any
@@ -7,6 +8,7 @@ import uvicorn
 from django.conf import settings
 from django.core.management import BaseCommand
 from django.db import connection
+from django.urls import get_resolver
 
 from config.errors import SetupError
 from config.lifeline import Lifeline
@@ -31,11 +33,14 @@ class Command(BaseCommand):
             access_log=False,
             server_header=False,
             ws_max_size=limits.SOCKET_MESSAGE_BYTES,
+            ws_per_message_deflate=False,  # it would compress a shared message again for each socket
             forwarded_allow_ips=settings.STATEWARD_PROXIES,
             timeout_graceful_shutdown=math.ceil(settings.STATEWARD_DRAIN_SECONDS),
         )
         with _listen(settings.STATEWARD_HOST, settings.STATEWARD_PORT) as listener:
             config.load()
+            get_resolver().url_patterns  # noqa: B018 (imports every view)
+            gc.freeze()  # a full collection would walk all the code, and hold up every socket meanwhile
             lifeline.report_ready()  # From here on, connections queue until they are served.
             _Server(config).run(sockets=[listener])
 

@@ -1,0 +1,26 @@
+"""What a long-lived connection was admitted on, so that many can be checked again at once."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+from uuid import UUID
+
+from django.contrib.sessions.models import Session as SignIn
+from django.utils import timezone
+
+from accounts.models import Member
+
+
+class Pass(NamedTuple):
+    sign_in: str
+    member: UUID
+    password_hash: str
+    roles: list[str]
+
+
+def lapsed(passes: Collection[Pass]) -> list[bool]:
+    """For each: whether it was signed out or has expired, or its member's password or roles have changed."""
+    sign_ins = SignIn.objects.filter(pk__in={each.sign_in for each in passes}, expire_date__gt=timezone.now())
+    members = Member.objects.filter(pk__in={each.member for each in passes}, user__is_active=True)
+    signed_in = set(sign_ins.values_list("pk", flat=True))
+    now = {row[0]: row for row in members.values_list("pk", "user__password", "roles")}
+    return [each.sign_in not in signed_in or now.get(each.member) != each[1:] for each in passes]

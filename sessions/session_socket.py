@@ -1,0 +1,126 @@
+"""The socket of one session. With `?parts` it also brings what the session page would otherwise fetch.
+
+A message is `{"stream", "seq"}`, with either `"after"` and `"timeline"`, or `"state"`, or neither. A page that is
+not at `after` fetches what it lacks, so any message may be dropped for a later one.
+"""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from weakref import WeakValueDictionary
+
+from django.db import Error
+
+from accounts.models import Member
+from ledger.live import Notice, stream_group
+from sessions.models import Session
+from sessions.queueing import with_queue
+from sessions.sockets import LedgerSocket, Post, Rounds, notice_text
+from sessions.watching import LeftToPages, Watched
+from stateward._engine.state import Status
+
+logger = logging.getLogger(__name__)
+
+# A state costs several timeline rows to render. So while sessions run, this many a second are sent at once, and
+# the rest wait until their session stops running, or for this long.
+PROMPT_STATES_A_SECOND = 5
+STATE_WAITS_SECONDS = 1.0
+
+_SESSIONS = with_queue(Session.objects.select_related("stream"))
+_watched: WeakValueDictionary[str, Watched] = WeakValueDictionary()
+
+
+class SessionSocket(LedgerSocket):
+    session: str
+    watched: Watched | None = None
+    state_sent = _heard = 0
+    state_is_overdue = False
+    _reminder: asyncio.TimerHandle | None = None
+
+    def admits(self, member: Member) -> bool:
+        self.session = str(self.scope["url_route"]["kwargs"]["session_id"])
+        return Session.objects.filter(pk=self.session, tenant=member.tenant).exists()
+
+    def begin(self) -> None:
+        self.listen(stream_group(self.session), self._hear)
+        if self.scope.get("query_string") == b"parts":
+            is_first = self.session not in _watched
+            self.watched = _watched.setdefault(self.session, Watched())
+            if is_first:
+                _ROUNDS.add(self)
+
+    async def disconnect(self, code: int) -> None:
+        self.watched = None  # the last to leave frees the state
+
+    def _hear(self, notice: Notice | None) -> None:
+        if notice is None:
+            self.post("missed", notice_text(None))
+        if notice or self.watched:
+            _ROUNDS.add(self)
+        if notice and self.watched:
+            self._heard = notice.seq
+            loop = asyncio.get_running_loop()
+            self._reminder = self._reminder or loop.call_later(STATE_WAITS_SECONDS, self._remind)
+
+    def _remind(self) -> None:
+        self._reminder = None
+        if self.state_sent < self._heard:
+            self.state_is_overdue = True
+            _ROUNDS.add(self)
+
+
+class _Allowance:
+    _next = 0.0
+
+    def take(self) -> bool:
+        if allowed := (now := time.monotonic()) >= self._next:
+            self._next = now + 1 / PROMPT_STATES_A_SECOND
+        return allowed
+
+
+_PROMPT_STATES = _Allowance()
+
+
+def _compose(due: Sequence[SessionSocket]) -> Iterator[Post]:
+    audiences = defaultdict(list)
+    for socket in due:
+        audiences[socket.session].append(socket)
+    for session in _SESSIONS.filter(pk__in=list(audiences)):
+        audience = audiences[str(session.pk)]
+        posts = _parts_or_none(session, audience)
+        served = {post.socket for post in posts if post.topic == "timeline"}
+        notice = notice_text(Notice(str(session.pk), session.stream.seq))
+        yield from (Post(socket, "timeline", notice) for socket in audience if socket not in served)
+        yield from posts
+
+
+def _parts_or_none(session: Session, audience: list[SessionSocket]) -> list[Post]:
+    watched = next(filter(None, (socket.watched for socket in audience)), None)
+    if watched is None or watched.is_left_to_pages:
+        return []
+    try:
+        return list(_parts(session, watched, [socket for socket in audience if socket.watched]))
+    except Error:
+        raise
+    except Exception as error:
+        if not isinstance(error, LeftToPages):
+            logger.exception("Session %s cannot be shown live.", session.pk)
+        watched.leave_to_pages()
+        return [Post(socket, "missed", notice_text(None)) for socket in audience]
+
+
+def _parts(session: Session, watched: Watched, audience: list[SessionSocket]) -> Iterator[Post]:
+    news = watched.catch_up(session)
+    is_prompt = bool(news.rows) and (news.state.status != Status.RUNNING or _PROMPT_STATES.take())
+    for socket in audience:
+        if news.rows:
+            yield Post(socket, "timeline", news.timeline_for(socket.member))
+        is_overdue, socket.state_is_overdue = socket.state_is_overdue, False
+        if is_prompt or is_overdue:
+            socket.state_sent = news.state.seq
+            yield Post(socket, "state", news.state_for(socket.member))
+
+
+_ROUNDS = Rounds(_compose, pause_seconds=0.05)

@@ -1,0 +1,95 @@
+import asyncio
+import json
+from contextlib import AsyncExitStack
+from types import SimpleNamespace
+from urllib.parse import quote
+
+import pytest
+from channels.db import database_sync_to_async
+
+from console import tenant_socket
+from examples.refund import refund
+from ledger.live import Notice, _bridge, tenant_group, wake_everyone
+from tests.browser.sockets import cookie_of, opened
+from tests.support.cast import open_gate
+
+
+def test_each_member_of_a_round_gets_their_own_count(cast):
+    people = [cast.supervisor, cast.second_supervisor, cast.support, cast.outsiders.supervisor]
+    signed, asked, _ = (open_gate(cast.start(refund, message="INV-1001")) for _ in range(3))
+    for gate, field, value in [
+        (signed, "signers", [cast.supervisor.member.actor]),
+        (asked, "asked_by", cast.second_supervisor.member.actor),
+    ]:
+        setattr(gate, field, value)
+        gate.save()
+        posts = tenant_socket._counts([SimpleNamespace(member=person.member) for person in people])
+
+        counts = [json.loads(post.text)["count"] for post in posts]
+        assert counts == [person.client.get("/inbox/count/").text for person in people]
+        assert ">2<" in counts[0]
+
+
+def test_a_page_without_a_list_is_sent_the_count_and_nothing_to_fetch(cast):
+    cookie = cookie_of(cast.supervisor)
+
+    async def listen():
+        async with opened("/live/", cookie) as socket:
+            await socket.message(lambda message: "count" in message)
+            await database_sync_to_async(cast.start)(refund, message="INV-1001")
+            return await socket.message(lambda message: ">1<" in message["count"])
+
+    assert asyncio.run(listen()).keys() == {"count"}
+
+
+@pytest.mark.parametrize("address", ["/sessions/", "/sessions/?status=completed"])
+def test_a_board_is_sent_what_it_would_have_fetched(cast, address):
+    people = [cast.support, cast.auditor, cast.outsiders.support]
+    for each in (cast, cast.outsiders):
+        for message in ("INV-1001", "INV-1002"):
+            each.start(refund, message=message)
+    cookies, path = [cookie_of(person) for person in people], f"/live/?lists={quote(address)}"
+
+    async def listen():
+        async with AsyncExitStack() as stack:
+            sockets = [await stack.enter_async_context(opened(path, each)) for each in cookies]
+            wake_everyone()
+            return [(await socket.notice())["board"] for socket in sockets]
+
+    fetched = [person.client.get(address, headers={"HX-Request": "true"}).text for person in people]
+    assert asyncio.run(listen()) == fetched
+
+
+def test_boards_of_one_round_are_shared_only_within_a_tenant_and_a_tab(cast):
+    cast.start(refund, message="Hello")
+    asking = [
+        (cast.support, ""),
+        (cast.auditor, ""),
+        (cast.support, "status=paused"),
+        (cast.outsiders.support, ""),
+    ]
+
+    posts = tenant_socket._boards([SimpleNamespace(member=person.member, tab=tab) for person, tab in asking])
+
+    first, second, *others = (post.text for post in posts)
+    assert first is second
+    assert first not in others
+
+
+def test_lists_take_turns_within_their_own_tenant(cast, monkeypatch):
+    monkeypatch.setattr(tenant_socket, "LISTS_A_SECOND", 1 / 3600)
+    cookies = [cookie_of(person) for person in (cast.support, cast.support, cast.outsiders.support)]
+
+    async def listen():
+        async with AsyncExitStack() as stack:
+            *ours, theirs = [
+                await stack.enter_async_context(opened("/live/?lists", each)) for each in cookies
+            ]
+            for tenant in (cast.tenant, cast.outsiders.tenant):
+                _bridge().tell(tenant_group(tenant.id), Notice("any", 1))
+            await theirs.notice()
+            await theirs.receive_nothing()
+            sent = [each.output_queue.get_nowait() for each in ours for _ in range(each.output_queue.qsize())]
+            return [each for each in sent if "count" not in each["text"]]
+
+    assert len(asyncio.run(listen())) == 1
