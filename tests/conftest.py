@@ -12,19 +12,21 @@ import pytest
 
 from tests.support.installation import Installation, is_our_setting
 
+# A developer's own settings must never point the tests at real data. This cannot wait for `pytest_configure`:
+# the conftest of a folder that is named on the command line is imported sooner, and may read the settings.
+for _name in filter(is_our_setting, list(os.environ)):
+    del os.environ[_name]
+_HOME = tempfile.mkdtemp(prefix="stateward-tests-")
+os.environ.update(
+    STATEWARD_HOME=_HOME,
+    STATEWARD_WORKFLOWS="examples,tests.support.workflows,tests.support.contention",
+    DJANGO_SETTINGS_MODULE="config.settings",
+)
+django.setup()
 
-def pytest_configure(config: pytest.Config) -> None:
-    # A developer's own settings must never point the tests at real data.
-    for name in filter(is_our_setting, list(os.environ)):
-        del os.environ[name]
-    home = tempfile.mkdtemp(prefix="stateward-tests-")
-    config.add_cleanup(lambda: shutil.rmtree(home))
-    os.environ.update(
-        STATEWARD_HOME=home,
-        STATEWARD_WORKFLOWS="examples,tests.support.workflows,tests.support.contention",
-        DJANGO_SETTINGS_MODULE="config.settings",
-    )
-    django.setup()
+
+def pytest_unconfigure() -> None:
+    shutil.rmtree(_HOME)
 
 
 @pytest.fixture(scope="session")
