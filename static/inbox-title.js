@@ -4,7 +4,7 @@ const count = document.getElementById("inbox-count");
 
 function retitle() {
   const waiting = count.textContent.trim();
-  document.title = (waiting ? `(${waiting}) ` : "") + document.title.replace(/^\(\d+\) /, "");
+  document.title = (waiting ? `(${waiting}) ` : "") + document.title.replace(/^\(\d+\+?\) /, "");
 }
 
 if (count) {
