@@ -85,10 +85,14 @@ def _bridge() -> _Bridge:
     return _bridges.setdefault(asyncio.get_running_loop(), _Bridge())
 
 
+def ensure_bridge() -> None:
+    _bridge().keep_running()
+
+
 @contextmanager
 def listening(group: str, listener: Listener) -> Iterator[None]:
+    ensure_bridge()
     bridge = _bridge()
-    bridge.keep_running()
     listeners = bridge.groups.setdefault(group, set())
     listeners.add(listener)
     try:
