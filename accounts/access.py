@@ -13,6 +13,8 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from accounts.api import error_response, problem
 from accounts.models import Member, Role
+from ledger.models import Tenant
+from ledger.prepared import select
 from stateward._errors import BadValue, RuleViolation
 
 View = Callable[..., HttpResponseBase]
@@ -27,7 +29,10 @@ class MemberRequest(HttpRequest):
 def member_of(user: User | AnonymousUser) -> Member | None:
     if not user.is_authenticated:
         return None
-    return Member.objects.select_related("tenant").filter(user__pk=user.pk).exclude(roles=[]).first()
+    for member in select(Member, "user_id = %(user)s AND roles <> '{}'", user=user.pk):
+        [member.tenant] = select(Tenant, "id = %(id)s", id=member.tenant_id)
+        return member
+    return None
 
 
 def forbidden(request: HttpRequest, reason: str) -> HttpResponse:

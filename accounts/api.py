@@ -23,6 +23,8 @@ from accounts import idempotency
 from accounts.actions import token_digest
 from accounts.models import ApiToken, Scope
 from accounts.rates import RatePerMinute, TooFast
+from ledger.models import Tenant
+from ledger.prepared import select
 from stateward import _limits as limits
 from stateward._codec import Json, dumps, loads, printable
 from stateward._errors import BadValue, RuleViolation
@@ -107,12 +109,13 @@ def bearer_secret(request: HttpRequest | Request) -> str:
 
 def calling_token(request: HttpRequest | Request) -> ApiToken:
     """Counts the call against the token's rate."""
-    tokens = ApiToken.objects.select_related("tenant")
-    token = tokens.filter(digest=token_digest(bearer_secret(request)), revoked_at=None).first()
+    digest = token_digest(bearer_secret(request))
+    token = next(iter(select(ApiToken, "digest = %(digest)s AND revoked_at IS NULL", digest=digest)), None)
     if token is None or token.has_expired:
         fault = f"expired on {token.expires_at:%Y-%m-%d}" if token else "is unknown or revoked"
         raise exceptions.AuthenticationFailed(f"The token {fault}. `stateward-server token` makes one.")
     CALLS.count(str(token.id))
+    [token.tenant] = select(Tenant, "id = %(id)s", id=token.tenant_id)
     return token
 
 

@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 
 from accounts.models import ApiToken, Member
+from ledger.prepared import run
 
+_NAMES = "SELECT id, name FROM {table} WHERE tenant_id = %(tenant)s AND id = ANY(%(ids)s)"
 _FIXED = {
     "engine": "Stateward",
     "governor": "The Governor",
@@ -18,6 +20,6 @@ def actor_names(tenant: object, actors: Iterable[str]) -> dict[str, str]:
     names = {actor: _FIXED.get(sort, name) for actor, (sort, _, name) in parts.items()}
     for wanted, model in (("member", Member), ("token", ApiToken)):
         if ids := [name for sort, _, name in parts.values() if sort == wanted]:
-            found = model.objects.filter(tenant__id=str(tenant), id__in=ids).values_list("id", "name")
+            found = run(_NAMES.format(table=model._meta.db_table), tenant=str(tenant), ids=ids)
             names |= {f"{wanted}:{identity}": name for identity, name in found}
     return names

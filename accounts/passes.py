@@ -4,10 +4,18 @@ from collections.abc import Collection
 from typing import NamedTuple
 from uuid import UUID
 
-from django.contrib.sessions.models import Session as SignIn
 from django.utils import timezone
 
-from accounts.models import Member
+from ledger.prepared import run
+
+_SIGNED_IN = (
+    "SELECT session_key FROM django_session WHERE session_key = ANY(%(keys)s) AND expire_date > %(now)s"
+)
+_MEMBERS = """
+SELECT member.id, account.password, member.roles
+FROM accounts_member member JOIN auth_user account ON account.id = member.user_id AND account.is_active
+WHERE member.id = ANY(%(ids)s)
+"""
 
 
 class Pass(NamedTuple):
@@ -19,8 +27,8 @@ class Pass(NamedTuple):
 
 def lapsed(passes: Collection[Pass]) -> list[bool]:
     """For each: whether it was signed out or has expired, or its member's password or roles have changed."""
-    sign_ins = SignIn.objects.filter(pk__in={each.sign_in for each in passes}, expire_date__gt=timezone.now())
-    members = Member.objects.filter(pk__in={each.member for each in passes}, user__is_active=True)
-    signed_in = set(sign_ins.values_list("pk", flat=True))
-    now = {row[0]: row for row in members.values_list("pk", "user__password", "roles")}
+    signed_in = {
+        key for (key,) in run(_SIGNED_IN, keys=[each.sign_in for each in passes], now=timezone.now())
+    }
+    now = {row[0]: row for row in run(_MEMBERS, ids=[each.member for each in passes])}
     return [each.sign_in not in signed_in or now.get(each.member) != each[1:] for each in passes]
