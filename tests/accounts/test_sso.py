@@ -38,6 +38,30 @@ def test_a_name_or_an_address_never_leads_to_another_account(cast, arrive):
         admit({"sub": "1"}, {"sub": "2", "groups": ["it"]})
 
 
+def test_a_group_counts_only_by_its_whole_name(arrive):
+    assert admit({"sub": "1"}, {"groups": "it"}).member.roles == ["admin"]
+    for groups in ("audit", ["audit"], {"it": False}, None):
+        with pytest.raises(RuleViolation, match="None of your groups"):
+            admit({"sub": "2"}, {"groups": groups})
+
+
+def test_the_id_token_outranks_the_userinfo(arrive):
+    assert admit({"sub": "1", "groups": ["finance"]}, {"groups": ["it"]}).member.roles == ["supervisor"]
+
+
+def test_another_provider_with_the_same_subject_is_another_person(arrive):
+    first = arrive("it")
+    with override_settings(STATEWARD_OIDC_ISSUER="https://other.example"):
+        assert arrive("it").id != first.id
+
+
+@pytest.mark.parametrize(("verified", "kept"), [(True, "a@example.com"), (False, ""), ("false", "")])
+def test_no_notice_goes_to_an_unverified_address(arrive, verified, kept):
+    user = arrive("it", email="a@example.com", email_verified=verified).user
+    user.refresh_from_db()
+    assert user.email == kept
+
+
 def test_whom_an_admin_removed_stays_out_until_one_brings_them_back(cast, arrive):
     member = arrive("finance")
     with pytest.raises(RuleViolation, match="has no password"):

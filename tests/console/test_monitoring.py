@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
+from django.conf import settings
 from django.db import OperationalError, connection
 from django.test import Client
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -165,3 +166,22 @@ def test_without_the_database_it_is_alive_and_not_ready(database):
             503,
             404,
         ]
+
+
+@pytest.mark.parametrize(
+    ("token", "sent", "status"),
+    [
+        ("", "Bearer ", 404),
+        ("scraper", "", 401),
+        ("scraper", "Bearer scrape", 401),
+        ("scraper", "Bearer scrapers", 401),
+        ("scraper", "Bearer scraper", 200),
+    ],
+)
+def test_only_the_whole_token_opens_the_metrics_and_an_empty_one_never(
+    cast, monkeypatch, token, sent, status
+):
+    monkeypatch.setattr(settings, "STATEWARD_METRICS_TOKEN", token)
+    monkeypatch.setattr("console.monitoring.metrics.Installation.collect", lambda _: iter(()))
+
+    assert cast.admin.client.get("/metrics", headers={"Authorization": sent}).status_code == status
