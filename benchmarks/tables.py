@@ -22,7 +22,9 @@ _UNDER_LOAD = {
     "on_page_p50_ms": ("from a commit to its timeline, median", ""),
     "on_page_p95_ms": ("from a commit to its timeline, 95% of events", "under 250"),
     "beside_stalled_p95_ms": ("the same, beside a socket that has stopped reading", "under 250"),
-    "on_list_p95_ms": ("from a commit to a board or an inbox, 95% of events", ""),
+    "state_on_page_p95_ms": ("from a commit to the state beside the timeline, 95%", ""),
+    "board_longest_wait_ms": ("the longest wait of a board for its next refresh", ""),
+    "inbox_longest_wait_ms": ("the same for an inbox", ""),
 }
 
 
@@ -110,7 +112,7 @@ def on_paper(result: Result) -> str:
     if floor := best(rounds, FLOOR, "step_ms"):
         rows.append(
             [
-                "commits a second, if they go one at a time",
+                "commits with a notice, each second, at most",
                 f"{round(1000 / floor, -2):,.0f}",
                 "the bare insert",
             ]
@@ -122,23 +124,21 @@ def on_paper(result: Result) -> str:
 
 
 def at_scale(result: Result) -> str:
-    rows = [
-        [
-            name,
-            number(page["small_ms"]),
-            number(page["large_ms"]),
-            number(page["large_ms"] / page["small_ms"]),
-            str(page["queries"]),
-        ]
-        for name, page in result["scale"]["pages"].items()
-    ]
-    return _table([["page", "ms at a tenth", "ms at full size", "ratio", "queries"], *rows])
+    """A page's views share the first word of their names."""
+    pages: dict[str, dict[str, Result]] = {}
+    for name, view in (result["scale"]["pages"] | result["scale"]["idle"]).items():
+        pages.setdefault(name.split()[0].rstrip(",:"), {})[name] = view
+    rows = [["worst view of each page", "of", "ms at a tenth", "ms at full size", "ratio", "queries"]]
+    for views in pages.values():
+        name, view = max(views.items(), key=lambda each: each[1]["ratio"])
+        times = (number(view[key]) for key in ("small_ms", "large_ms", "ratio"))
+        queries = " and ".join(map(str, dict.fromkeys([view["small_queries"], view["large_queries"]])))
+        rows.append([name, str(len(views)), *times, queries])
+    return _table(rows)
 
 
 def under_load(result: Result) -> str:
-    rows = [
-        [words, f"{result['load'][key]:,.0f}", target]
-        for key, (words, target) in _UNDER_LOAD.items()
-        if key in result["load"]
-    ]
-    return _table([["", "ms", "target"], *rows], words=(0, 2))
+    load = result["load"]
+    rows = [[words, f"{load[key]:,.0f}", target] for key, (words, target) in _UNDER_LOAD.items()]
+    missed = "Over {sockets:,} sockets, {events_missed:,} of {events_on_pages:,} timeline rows were missed."
+    return f"{_table([['', 'ms', 'target'], *rows], words=(0, 2))}\n\n{missed.format_map(load)}"

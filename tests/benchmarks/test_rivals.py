@@ -91,6 +91,19 @@ def test_the_arithmetic_on_paper():
     ]
 
 
+def test_each_page_at_scale_shows_its_worst_view():
+    def view(large_ms, large_queries=4):
+        times = {"small_ms": 10, "large_ms": large_ms, "ratio": large_ms / 10}
+        return times | {"small_queries": 4, "large_queries": large_queries}
+
+    pages = {"inbox": view(11), "inbox search, rare": view(20), "inbox, done": view(12), "board": view(10, 5)}
+    rows = rows_of(tables.at_scale({"scale": {"pages": pages, "idle": {}}}))
+    assert list(rows.items())[2:] == [
+        ("inbox search, rare", ["3", "10.0", "20.0", "2.00", "4"]),
+        ("board", ["1", "10.0", "10.0", "1.00", "4 and 5"]),
+    ]
+
+
 A, B, C, D = (new_value() for _ in range(4))
 
 
