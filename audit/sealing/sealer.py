@@ -75,6 +75,8 @@ def _round(tenant: str, source: psycopg.Connection) -> Checkpoint | None:
     last = last_checkpoint(tenant)
     tree = _tree_as_signed(tenant, last)
     size_before, own, own_moved = tree.size, None, False
+    # Planned while the log was nearly empty, a long round would read all of its own new leaves for each stream.
+    source.execute("SET LOCAL enable_seqscan = off")
     with source.cursor("heads") as heads:
         heads.execute(_HEADS, {"tenant": tenant})
         while rows := heads.fetchmany(_BATCH):
@@ -82,6 +84,7 @@ def _round(tenant: str, source: psycopg.Connection) -> Checkpoint | None:
             for stream, seq, head, moved in rows:
                 if stream == tenant:
                     own, own_moved = Leaf(stream, seq, head), moved
+    source.execute("SET LOCAL enable_seqscan = DEFAULT")
     if own is None:
         raise RuleViolation("log_broken", "The tenant's own stream is missing.")
     if tree.size == size_before and not own_moved:
