@@ -18,7 +18,6 @@ from stateward import _limits as limits
 from stateward._errors import BadValue
 
 VIEWS = ["open", "mine", "unassigned", "done"]
-_MOST_TERMS = 8
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class Filters:
 
     def apply(self, gates: QuerySet[Gate], member: Member) -> QuerySet[Gate]:
         gates = gates.filter(self._view(member))
-        if terms := self.q.split()[:_MOST_TERMS]:
+        if terms := self.q.split()[: limits.SEARCH_WORDS]:
             gates = gates.filter(_candidates(member.tenant_id, terms), *map(_matches, terms))
         if self.workflow:
             gates = gates.filter(workflow=self.workflow)

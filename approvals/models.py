@@ -27,6 +27,8 @@ TURNED_DOWN = (GateStatus.REJECTED, GateStatus.SENT_BACK, GateStatus.EDITED)
 DECIDED = (GateStatus.APPROVED, *TURNED_DOWN)
 
 _OPEN, _CLOSED = models.Q(status="open"), models.Q(closed_at__isnull=False)
+_BY_A_PERSON = models.Q(closed_by__startswith="member:")
+_WAITED = models.F("closed_at") - models.F("opened_at")
 LARGEST_FIRST = models.F("amount").desc(nulls_last=True)
 
 
@@ -79,6 +81,7 @@ class Gate(models.Model):
                 condition=_CLOSED,
                 name="gate_done_amount",
             ),
+            models.Index("tenant", _WAITED.desc(), condition=_BY_A_PERSON, name="gate_waited"),
             GinIndex(fields=["roles"], fastupdate=False, name="gate_roles"),
         )
 

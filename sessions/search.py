@@ -1,4 +1,4 @@
-"""Finds any part of a text without reading every row, by an index of its runs of three letters.
+"""Finds any part of a text without reading every row, by an index of its runs of up to three letters.
 
 A trigger adds an entry for each session and gate. A chore indexes the entries later, so no commit waits for that.
 """
@@ -16,22 +16,24 @@ from ledger.chores import register_chore
 MOST_CANDIDATES = 1_000
 _INDEX_SECONDS = 5
 _BATCH = 500
-_RUN = 3
 
-# Mixed with the tenant and the kind, so that a search never wades through another's entries.
-_GRAMS = f"""ARRAY(
-    SELECT DISTINCT hashtext(substr({{text}}, place, {_RUN})) # hashtext({{scope}})
-    FROM {{source}} generate_series(1, length({{text}}) - {_RUN - 1}) place
+# Each run is mixed with the tenant and the kind, so that a search never wades through another's entries.
+_GRAMS = """ARRAY(
+    SELECT DISTINCT hashtext(substr(text, place, run)) # scope
+    FROM hashtext(tenant_id || kind) scope, generate_series(1, length(text)) place, generate_series(1, 3) run
+)"""
+_WANTED = """ARRAY(
+    SELECT DISTINCT hashtext(substr(upper(term), place, 3)) # hashtext(%(tenant)s || %(kind)s)
+    FROM unnest(%(terms)s::text[]) term, generate_series(1, greatest(length(upper(term)) - 2, 1)) place
 )"""
 _INDEX = f"""
 UPDATE agent_sessions_searchentry
-SET grams = {_GRAMS.format(text="text", scope="tenant_id || kind", source="")}
+SET grams = {_GRAMS}
 WHERE id = ANY(ARRAY(
     SELECT id FROM agent_sessions_searchentry WHERE grams IS NULL
     ORDER BY tenant_id LIMIT {_BATCH} FOR UPDATE SKIP LOCKED
 ))
 """
-_WANTED = _GRAMS.format(text="upper(term)", scope="%(scope)s", source="unnest(%(terms)s::text[]) term,")
 _MATCHING = """
 SELECT id::text FROM agent_sessions_searchentry WHERE tenant_id = %(tenant)s AND kind = %(kind)s
     AND NOT EXISTS (SELECT FROM unnest(%(terms)s::text[]) term WHERE strpos(text, upper(term)) = 0)
@@ -53,18 +55,10 @@ def candidates(
 
     It may let every row through, so the caller must apply its own condition as well.
     """
-    if all(len(term) < _RUN for term in terms):
-        return Q()
     most = MOST_CANDIDATES + 1
-    wanted = {
-        "tenant": str(tenant),
-        "kind": kind,
-        "scope": f"{tenant}{kind}",
-        "terms": [*terms],
-        "most": most,
-    }
+    wanted: dict[str, Any] = {"tenant": str(tenant), "kind": kind, "terms": [*terms], "most": most}
     with connection.cursor() as cursor:
-        cursor.execute(_FIND, wanted)  # type: ignore[arg-type]
+        cursor.execute(_FIND, wanted)
         ids = [found for (found,) in cursor.fetchall()]
     ids += [str(found) for rows in named for found in rows[:most]]
     if len(ids) > MOST_CANDIDATES:

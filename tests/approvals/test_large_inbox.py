@@ -1,0 +1,41 @@
+import re
+
+from approvals.claims import claim, forget_finished_claims
+from approvals.models import Claim
+from gateway.asking import actions
+from gateway.asking.shapes import Ask
+from tests.approvals.test_filters import ids, listed
+from tests.browser.pages import words
+from tests.support.asking import Reviewer, add_policy
+
+
+def offered(person):
+    return re.findall(r"<option(?: selected)?>([^<]+)<", person.client.get("/inbox/").text)
+
+
+def test_the_filter_offers_workflows_that_the_server_does_not_run(cast, ask):
+    add_policy(cast)
+    ask(5)
+    request = actions.ask(cast.token, Ask(action="refund", policy="refunds", arguments={})).state.id
+    gate = Reviewer(cast).gate(request)
+    assert {"ask-refunds", "credit", "refund"} <= set(offered(cast.supervisor))
+    assert listed(cast.supervisor, "workflow=ask-refunds") == ids(gate)
+    cast.supervisor.sign(gate)
+    assert "ask-refunds" in offered(cast.supervisor)
+    assert "ask-refunds" not in offered(cast.outsiders.supervisor)
+
+
+def test_the_badge_stops_counting(cast, ask, monkeypatch):
+    monkeypatch.setattr("approvals.inbox_page.MOST_COUNTED", 1)
+    for shown in ("1", "1+", "1+"):
+        ask(5)
+        assert words(cast.supervisor.client.get("/inbox/count/")) == shown
+
+
+def test_a_claim_is_forgotten_once_its_gate_has_closed(cast, ask):
+    waiting, decided = ask(5), ask(6)
+    for gate in (waiting, decided):
+        claim(cast.supervisor.member, gate)
+    cast.supervisor.sign(decided)
+    forget_finished_claims()
+    assert [each.pk for each in Claim.objects.filter(tenant=cast.tenant)] == [waiting.pk]
