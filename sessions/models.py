@@ -112,6 +112,19 @@ class SearchEntry(models.Model):
         return f"{self.kind} {self.id}"
 
 
+class Milestone(models.Model):
+    """A snapshot that is kept after a later one has been made."""
+
+    pk = models.CompositePrimaryKey("stream_id", "seq")
+    stream = models.ForeignKey(Stream, models.CASCADE, db_index=False)
+    seq = models.IntegerField()
+    version = models.IntegerField()
+    data = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"{self.stream_id} at {self.seq}"
+
+
 class RequestKey(models.Model):
     """An idempotency key that has been used. `scope` is the tenant for a start, and otherwise the session."""
 

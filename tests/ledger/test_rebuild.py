@@ -49,6 +49,7 @@ THE_RECORD = {
     "Check",
     "PendingErasure",
     "TallyChange",
+    "Milestone",  # its rebuilding needs a long session: see test_milestones.py
 }
 # Who is working on a branch now does not follow from the events.
 LEASE_COLUMNS = {
