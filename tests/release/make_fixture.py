@@ -39,7 +39,7 @@ def sums_of(paths):
 def make(fixture, folder):
     with Stage(folder, fixture, BEGINNING) as stage, embedded_postgres(stage.home) as database:
         stage.env["STATEWARD_PRIVATE_WEBHOOKS"] = "127.0.0.1"
-        print(stage.call("tests.release.story", folder), end="")
+        print(stage.call("tests.release.story", folder).splitlines()[-1])
         programs = find_binaries(Cluster(stage.home).account)
         pg_dump = shutil.which("pg_dump", path=programs) or "pg_dump"
         dump = subprocess.check_output(

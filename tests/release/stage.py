@@ -13,14 +13,14 @@ class Stage(Installation):
     def __init__(self, folder, fixture, moment):
         super().__init__(folder)
         shutil.copy(fixture / "workflows.py", folder)
-        (site := folder / "site").mkdir()
-        self.env.update(PYTHONPATH=f"{site}:{ROOT}", STATEWARD_WORKFLOWS="workflows")
-        self._start_up = site / "sitecustomize.py"
+        self.site = folder / "site"
+        self.site.mkdir()
+        self.env.update(PYTHONPATH=f"{self.site}:{ROOT}", STATEWARD_WORKFLOWS="workflows")
         seconds = (moment - datetime.now(UTC)).total_seconds()
         self.in_every_process(f"import tests.release.clock\ntests.release.clock.move({seconds})")
 
     def in_every_process(self, code):
-        with self._start_up.open("a") as file:
+        with (self.site / "sitecustomize.py").open("a") as file:
             print(code, file=file)
 
     def must_run(self, *arguments):

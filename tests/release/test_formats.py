@@ -52,10 +52,11 @@ def empty_installation(fixture, folder):
 
 
 def add_a_later_migration(stage):
-    (folder := stage.folder / "later").mkdir()
+    folder = shutil.copytree(ROOT / "ledger/migrations", stage.site / "later")
     dependencies = MigrationLoader(None).graph.leaf_nodes("ledger")
     (folder / "9999_later.py").write_text(LATER_MIGRATION.format(dependencies=dependencies))
-    stage.in_every_process(f"import ledger.migrations\nledger.migrations.__path__.append({str(folder)!r})")
+    stage.in_every_process("from django.conf import global_settings")
+    stage.in_every_process("global_settings.MIGRATION_MODULES = {'ledger': 'later'}")
 
 
 def inspect(stage, fixture):
