@@ -8,8 +8,6 @@ import sys
 import tomllib
 from contextlib import suppress
 from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -25,8 +23,6 @@ from tests.docs.pages import PAGES, ROOT, blocks, spans, text_of
 OURS = sorted(name for name, app in get_commands().items() if app in APPS)
 PLACEHOLDER = re.compile(r"[A-Z_]+(\.\.\.)?")
 EVERYTHING = "\n".join(map(text_of, PAGES))
-# The server sets these for its own child processes.
-INTERNAL = {"STATEWARD_DEMO_PROCESS", "STATEWARD_DEVELOPING", "STATEWARD_LIFELINE", "STATEWARD_QUARANTINED"}
 ONLY_PARSE = """
 import argparse, runpy, sys
 parse = argparse.ArgumentParser.parse_args
@@ -88,9 +84,9 @@ def words_of(command):
 @cache
 def parse_script(script, *arguments):
     """With its own parser, and no further."""
-    source = ROOT / script if script.endswith(".py") else Path(find_spec(script).origin)
-    source = source.with_name("__main__.py") if source.name == "__init__.py" else source
-    assert source.exists(), script
+    module = ROOT / script.removesuffix(".py").replace(".", "/")
+    source = module / "__main__.py" if module.is_dir() else module.with_suffix(".py")
+    assert source.exists(), f"there is no {script}"
     if arguments:
         assert "parse_args" in source.read_text(), f"{script} takes no arguments"
         command = [sys.executable, "-c", ONLY_PARSE, script, *arguments]
@@ -181,9 +177,10 @@ def test_every_command_and_flag_is_in_the_docs():
 
 
 def test_every_setting_is_on_the_settings_page_and_described():
-    read = set(re.findall(r'"(STATEWARD_[A-Z_]*[A-Z])"', product())) - INTERNAL
+    pinned = text_of("tests/release/surface/environment.txt").split()
+    assert [name for name in pinned if name not in EVERYTHING] == []
     listed = "|".join(span.replace("*", ".+") for span in spans("docs/settings.md") if "STATEWARD_" in span)
-    assert {name for name in read if not re.fullmatch(listed, name) or name not in EVERYTHING} == set()
+    assert [name for name in pinned if "STATEWARD_" in name and not re.fullmatch(listed, name)] == []
 
 
 def test_every_public_name_and_scope_is_in_the_docs():
@@ -198,6 +195,7 @@ def test_the_extras_are_those_of_the_packages():
     assert extras - set(spans("docs/authoring.md")) == {"dev", "small-model"}
     asked = re.findall(r'(?:stateward(?:-sdk|-server)?|"\.)\[([\w,-]+)\]', EVERYTHING)
     assert set(",".join(asked).split(",")) <= extras
+
 
 def test_the_metrics_and_their_labels_are_the_pinned_ones():
     pinned = re.findall(r"stateward_(\S+)", text_of("tests/release/surface/metrics.txt"))
