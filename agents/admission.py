@@ -37,6 +37,7 @@ class Gatekeeper:
         self._seen: dict[str, Breaker] = {}
         self._healthy_until = 0.0
         self._dependency = ""
+        self._turn: fairness.Turn | None = None
         self._troubled = self._probing = False
 
     @contextmanager
@@ -46,7 +47,8 @@ class Gatekeeper:
         if state and quarantine.is_suspect(state, self._lease, breaker):
             raise quarantine.Suspect(name, probe=bool(breaker and breaker.opened_at))
         probe = f"probe:{breaker.pk}" if breaker and breaker.opened_at else None
-        with fairness.turn_at_tool(name, self._lease) if name.startswith("tool:") else nullcontext():
+        self._turn = fairness.turn_at_tool(name, self._lease) if name.startswith("tool:") else None
+        with self._turn or nullcontext():
             permits = self._take_permits(admission, probe) if probe or admission.permits else None
             try:
                 if probe:
@@ -87,6 +89,8 @@ class Gatekeeper:
         return f"{name.partition(':')[0]}:{keyed_digest(f'{self._lease.tenant} {name}'.encode())[:32]}"
 
     def report(self, error: Exception | None) -> None:
+        if self._turn:
+            self._turn.end_early()  # or quick calls would queue behind each other's commits
         tenant, session = self._lease.tenant, self._lease.session
         try:
             if error and breakers.is_a_symptom(error):

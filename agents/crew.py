@@ -79,7 +79,7 @@ def _run(job: Job) -> None:
         finally:
             connections.close_all()  # there are more threads than pooled connections
     except BaseException as error:  # a tool may call sys.exit()
-        logger.error("A job failed (%s), and will be tried again.", type(error).__name__)
+        logger.error("A job failed (%s), and will be tried again.", type(error).__name__, exc_info=error)
 
 
 crew = Crew()

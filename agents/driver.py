@@ -52,7 +52,11 @@ def _take_and_run(session: str, branch: str, manifest: str) -> str | None:
     if (workflow := find_workflow(manifest)) is None:
         leave_for_another_worker(session, branch)
         return None
-    if not queues.is_served(manifest) or (lease := take_lease(session, branch)) is None:
+    if not queues.is_served(manifest):
+        return None
+    if tenant := fairness.turn_away(session, branch):
+        return tenant
+    if (lease := take_lease(session, branch)) is None:
         return None
     with fairness.seat(lease) as seated:
         if seated:
@@ -84,8 +88,12 @@ def _run_slice(workflow: Workflow, lease: Lease, seconds: float) -> None:
         runner.recover(lease.branch)
     slice_ends = time.monotonic() + seconds
     try:
-        while runner.step(lease.branch) and time.monotonic() < slice_ends and not crew.draining:
-            pass
+        while runner.step(lease.branch) and not crew.draining:
+            if time.monotonic() >= slice_ends:
+                if crew.idle <= 0 or fairness.others_wait(lease.tenant):
+                    break
+                save_snapshot_if_due(store.state)
+                slice_ends = time.monotonic() + seconds
     except quarantine.Suspect as suspect:
         with suppress(Postponed):
             quarantine.run_apart(lease, workflow.digest, workflow._manifest.budget.step_seconds, suspect)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 from threading import Lock
 
 from django.conf import settings
@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from ledger.waking import wake
 from sessions.leases import Lease
-from sessions.waiting import join_queue, leave_queue, wake_next
+from sessions.waiting import TENANT_QUEUE, join_queue, join_tenants_queue, leave_queue, wake_next
 from sessions.work import RUN_TASK
 from stateward._loop.admission import Postponed
 
@@ -21,7 +21,28 @@ _turned_away: Counter[str] = Counter()
 
 
 def _queue(tenant: str) -> str:
-    return f"tenant:{tenant}"
+    return TENANT_QUEUE + tenant
+
+
+def _patience() -> datetime:
+    return timezone.now() + timedelta(seconds=settings.STATEWARD_LEASE_SECONDS)
+
+
+def turn_away(session: str, branch: str) -> str | None:
+    """Queues work whose tenant has no seat left, which is cheaper before it has a lease. Gives that tenant."""
+    room = settings.STATEWARD_TENANT_THREADS
+    with _lock:
+        full = [queue for queue, seated in _seated.items() if len(seated) >= room]
+    tenants = [queue.removeprefix(TENANT_QUEUE) for queue in full if queue.startswith(TENANT_QUEUE)]
+    if not tenants or (tenant := join_tenants_queue(session, branch, tenants, _patience())) is None:
+        return None
+    with _lock:
+        _turned_away[_queue(tenant)] += 1
+    return tenant
+
+
+def others_wait(tenant: str) -> bool:
+    return bool(_turned_away.get(_queue(tenant)))
 
 
 def _sit(queue: str, room: int, lease: Lease) -> bool:
@@ -30,7 +51,7 @@ def _sit(queue: str, room: int, lease: Lease) -> bool:
         if len(seated) < room:
             seated.add(lease)
             return True
-    join_queue(lease, queue, timezone.now() + timedelta(seconds=settings.STATEWARD_LEASE_SECONDS))
+    join_queue(lease, queue, _patience())
     with _lock:
         _turned_away[queue] += 1
     return False
@@ -38,7 +59,10 @@ def _sit(queue: str, room: int, lease: Lease) -> bool:
 
 def _rise(queue: str, lease: Lease) -> None:
     with _lock:
-        _seated[queue].discard(lease)
+        if (seated := _seated.get(queue)) is not None:
+            seated.discard(lease)
+            if not seated:
+                del _seated[queue]
 
 
 @contextmanager
@@ -61,6 +85,10 @@ class Turn:
         if not _sit(self._queue, self._room, self._lease):
             self.__exit__()
             raise Postponed
+
+    def end_early(self) -> None:
+        """Makes room at once. Whoever waits is woken on leaving, since that can fail."""
+        _rise(self._queue, self._lease)
 
     def __exit__(self, *_: object) -> None:
         _rise(self._queue, self._lease)
@@ -90,7 +118,7 @@ def next_in_queue(tenant: str) -> tuple[str, str, str] | None:
 
 def _next_in(queue: str, room: int) -> tuple[str, str, str] | None:
     known = _turned_away.get(queue)
-    if not known or len(_seated[queue]) >= room:
+    if not known or len(_seated.get(queue, ())) >= room:
         return None
     if waiting := leave_queue(queue):
         return waiting

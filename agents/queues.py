@@ -1,5 +1,7 @@
 """The kinds of work that can be given workers of their own."""
 
+from collections.abc import Sequence
+
 from ledger.outbox import DELIVER_TASK
 from sessions.registry import configured_workflows
 from sessions.work import RUN_TASK
@@ -18,11 +20,10 @@ def queue_of_workflow(manifest: str) -> str:
     return SLOW if slow else STEPS
 
 
-def route(task: str, arguments: tuple[object, ...], /, *_: object, **__: object) -> dict[str, str]:
-    """Celery's router."""
+def route(task: str, arguments: Sequence[object]) -> str:
     if task == RUN_TASK:
-        return {"queue": queue_of_workflow(str(arguments[2]))}
-    return {"queue": DELIVERIES if task == DELIVER_TASK else STEPS}
+        return queue_of_workflow(str(arguments[2]))
+    return DELIVERIES if task == DELIVER_TASK else STEPS
 
 
 def is_served(manifest: str) -> bool:

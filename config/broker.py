@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from contextlib import nullcontext
 from typing import Any
 
 from django.conf import settings
@@ -27,7 +28,18 @@ class _Prompt(virtual.Transport):
         super().drain_events(connection, LONGEST_WAIT_SECONDS)
 
 
+class _RedisChannel(redis.Channel):
+    _sender: Any = None
+
+    def conn_or_acquire(self, client: Any = None) -> Any:
+        # kombu would build a client for each message, which takes longer than sending it.
+        if self._sender is None or self._sender.connection_pool is not self.pool:
+            self._sender = self._create_client()  # type: ignore[attr-defined]
+        return nullcontext(client or self._sender)
+
+
 class RedisTransport(_Prompt, redis.Transport):
+    Channel = _RedisChannel
     # Celery's event loop is not woken when a thread finishes, and so stalls for a second on a full prefetch.
     implements = redis.Transport.implements.extend(asynchronous=False)
 

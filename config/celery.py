@@ -1,8 +1,12 @@
 """The Celery app. A message only wakes a worker: PostgreSQL knows what work is due."""
 
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from importlib import import_module
 from typing import Any
 
-from celery import Celery
+import orjson
+from celery import Celery, Task
 from django.apps import apps
 from django.conf import settings
 from kombu import Queue
@@ -37,7 +41,6 @@ def _on_redis(url: str) -> dict[str, Any]:
     return {
         "broker_url": url,
         "broker_transport": "config.broker:RedisTransport",
-        "task_routes": ["agents.queues.route"],
         "broker_transport_options": {
             "global_keyprefix": "stateward:",
             # The sweeper finds what a dead worker had fetched sooner than Redis would hand it out again.
@@ -51,8 +54,27 @@ def _on_redis(url: str) -> dict[str, Any]:
     }
 
 
+class WakeUp(Task):  # type: ignore[type-arg]
+    Strategy = "config.consumer:hand_to_crew"
+
+
+class App(Celery):
+    @cached_property
+    def _route(self) -> Callable[[str, Sequence[object]], str]:
+        return import_module("agents.queues").route  # type: ignore[no-any-return]  # it needs the apps loaded
+
+    def send_task(self, name: str, args: Sequence[object] = (), **_: Any) -> None:  # type: ignore[override]
+        """A wake-up has no result, retry, deadline or parent, and saying so would cost more than a step."""
+        queue = self._route(name, args) if settings.REDIS_URL else QUEUE
+        with self.producer_pool.acquire(block=True) as producer:
+            channel = producer.channel
+            body, headers = orjson.dumps([args, {}, {}]), {"task": name, "id": "0"}
+            message = channel.prepare_message(body, 0, "application/json", "utf-8", headers)
+            channel.basic_publish(message, exchange="", routing_key=queue)
+
+
 # Celery's Django fixup puts the current folder first on sys.path, where it could shadow our packages.
-app = Celery("stateward", fixups=[])
+app = App("stateward", fixups=[], task_cls=WakeUp)
 app.conf.update(
     **(_on_redis(settings.REDIS_URL) if settings.REDIS_URL else _on_postgres()),
     broker_pool_limit=SENDERS,

@@ -1,13 +1,14 @@
 """Celery's consumer, in a thread of its own, so that no state of the broker can hold up the worker."""
 
+import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from threading import Event, Thread
 from typing import Any
 
-from celery.concurrency.base import BasePool, apply_target
+from celery.concurrency.base import BasePool
 from celery.worker import state
 from django.conf import settings
 
@@ -15,16 +16,20 @@ from agents import queues
 from agents.crew import crew
 from config.celery import QUEUE, app
 
+logger = logging.getLogger(__name__)
+
 _CONNECT_SECONDS = 3
 _LEAVE_SECONDS = 1
 
 
-class CrewPool(BasePool):
-    body_can_be_buffer = True
+def hand_to_crew(task: Any, *_: object, **__: object) -> Callable[..., None]:
+    """Celery's strategy for every task. Its own would also trace, time and report on each."""
 
-    def on_apply(self, target: Any, args: Any = (), kwargs: Any = None, **options: Any) -> None:
-        callbacks = options.get("callback"), options.get("accept_callback")
-        crew.give(partial(apply_target, target, args, kwargs, *callbacks))
+    def run(message: Any, acknowledge: Callable[..., object]) -> None:
+        acknowledge(logger, Exception)  # which makes room in the prefetch
+        task.run(*message.decode()[0])
+
+    return lambda message, body, acknowledge, *_: crew.give(partial(run, message, acknowledge))
 
 
 @contextmanager
@@ -47,7 +52,7 @@ def _consume(connected: Event) -> None:
     while not crew.draining:
         # The worker without Celery's command line, which would take over signals, logging and stdout.
         app.WorkController(
-            pool_cls=CrewPool,
+            pool_cls=BasePool,
             concurrency=crew.size,
             queues=sorted(queues.served) if settings.REDIS_URL else [QUEUE],
             without_gossip=True,

@@ -7,27 +7,49 @@ from datetime import datetime
 
 from django.utils import timezone
 
+from ledger.prepared import run
 from ledger.waking import wake
 from sessions.leases import Lease
-from sessions.models import Work
 from sessions.work import RUN_TASK
+
+_JOIN = """
+UPDATE agent_sessions_work SET waits_for = %(queue)s, waits_until = %(until)s WHERE id = %(row)s AND fence = %(fence)s
+"""
+_JOIN_UNLEASED = """
+UPDATE agent_sessions_work work SET waits_for = %(prefix)s || stream.tenant_id, waits_until = %(until)s, woken_at = NULL
+FROM ledger_stream stream
+WHERE work.stream_id = %(session)s AND branch = %(branch)s AND stream.id = work.stream_id
+    AND stream.tenant_id = ANY(%(tenants)s) AND due_at <= %(now)s AND (lease_until IS NULL OR lease_until < now())
+RETURNING stream.tenant_id::text
+"""
+_LEAVE = """
+UPDATE agent_sessions_work SET waits_for = '', waits_until = NULL, woken_at = %(now)s WHERE id = (
+    SELECT id FROM agent_sessions_work WHERE waits_for = %(queue)s AND waits_for <> '' AND due_at <= %(now)s
+    ORDER BY due_at, id LIMIT 1 FOR NO KEY UPDATE
+)
+RETURNING stream_id::text, branch, manifest
+"""
+TENANT_QUEUE = "tenant:"
 
 
 def join_queue(lease: Lease, queue: str, until: datetime) -> None:
     """Takes effect when the lease is released."""
-    Work.objects.filter(pk=lease.row, fence=lease.fence).update(waits_for=queue, waits_until=until)
+    run(_JOIN, row=lease.row, fence=lease.fence, queue=queue, until=until)
+
+
+def join_tenants_queue(session: str, branch: str, tenants: list[str], until: datetime) -> str | None:
+    """Only if the work is free to be leased, and belongs to one of these tenants. Gives which."""
+    place = {"session": session, "branch": branch, "now": timezone.now()}
+    joined = run(_JOIN_UNLEASED, **place, prefix=TENANT_QUEUE, tenants=tenants, until=until)
+    return joined[0][0] if joined else None
 
 
 def leave_queue(queue: str) -> tuple[str, str, str] | None:
     """The session, branch and manifest of the work that has waited longest. Call it outside a transaction.
 
-    Skipping a locked row would lose its wake-up, so this waits for it, holding no other row meanwhile.
+    Skipping a locked row would lose its wake-up, so this waits for it.
     """
-    waiting = Work.objects.filter(waits_for=queue, due_at__lte=timezone.now()).exclude(waits_for="")
-    while row := waiting.order_by("due_at", "pk").first():
-        if waiting.filter(pk=row.pk).update(waits_for="", waits_until=None, woken_at=timezone.now()):
-            return str(row.stream_id), row.branch, row.manifest
-    return None
+    return next(iter(run(_LEAVE, queue=queue, now=timezone.now())), None)
 
 
 def wake_next(queue: str) -> bool:

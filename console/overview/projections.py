@@ -1,12 +1,10 @@
 """Keeps usage and verdicts in step with the events, and adds nothing to a plain step."""
 
-from django.db import connection
-
 from accounts.roster import Projection, register_projection
 from console.models import Usage, Verdict
 from console.overview.tallies import FOLD_SECONDS, fold_tallies, recount
 from ledger.chores import register_chore
-from ledger.prepared import insert
+from ledger.prepared import insert, run
 from sessions.commits import Follower, register_follower
 from stateward._engine.decide import Change
 from stateward._engine.kinds import Kind
@@ -15,7 +13,8 @@ from stateward._record.signatures import GOVERNOR
 
 _WRITE_USAGE = """
 INSERT INTO console_usage (stream_id, tenant_id, workflow, started_at, tokens, money)
-SELECT stream_id, tenant_id, workflow, started_at, %s, %s FROM agent_sessions_session WHERE stream_id = %s
+SELECT stream_id, tenant_id, workflow, started_at, %(tokens)s, %(money)s
+FROM agent_sessions_session WHERE stream_id = %(session)s
 ON CONFLICT (stream_id) DO UPDATE SET tokens = excluded.tokens, money = excluded.money
 """
 
@@ -32,8 +31,7 @@ def _settles_usage(change: Change) -> bool:
 
 def _write_usage(change: Change) -> None:
     state = change.after
-    with connection.cursor() as cursor:
-        cursor.execute(_WRITE_USAGE, [state.tokens, state.money, state.id])
+    run(_WRITE_USAGE, tokens=state.tokens, money=state.money, session=state.id)
 
 
 def _verdicts(change: Change) -> list[Verdict]:
