@@ -6,7 +6,7 @@ from ledger.models import Snapshot
 from ledger.prepared import insert, update
 from ledger.reading import is_erased, read_events
 from ledger.rebuilding import register_rebuilder
-from sessions import work
+from sessions import milestones, work
 from sessions.commits import Follower, followers, register_follower
 from sessions.models import Erasure, RequestKey, Session, Subject, Work
 from sessions.states import after_event, manifest_of, save_snapshot, save_snapshot_if_due
@@ -103,11 +103,12 @@ def _rebuild(session: str) -> None:
     for projection in projections:
         if projection.clear:
             projection.clear(session)
-    if is_erased(session):
+    if erased := is_erased(session):
         projections = [projection for projection in projections if projection.headers_suffice]
     snapshots = Snapshot.objects.filter(stream__id=session)
     snapshot_at = snapshots.values_list("seq", flat=True).first()
     snapshots.delete()
+    saved_at = {snapshot_at, *milestones.clear(session)}
     state = SessionState(session, manifest_of(session))
     for event in read_events(session):
         change = Change(state, [event], after_event(state, event))
@@ -115,7 +116,7 @@ def _rebuild(session: str) -> None:
             if projection.wants(change):
                 projection.write(change)
         state = change.after
-        if state.seq == snapshot_at:
+        if state.seq in saved_at and not erased:
             save_snapshot(state)
     if snapshot_at is None:
         save_snapshot_if_due(state)

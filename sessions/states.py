@@ -7,6 +7,7 @@ from django.db import transaction
 from ledger.append import hold_position
 from ledger.prepared import run
 from ledger.reading import is_erased, read_event, read_events
+from sessions import milestones
 from sessions.registry import load_manifest
 from stateward._engine.apply import apply
 from stateward._engine.snapshots import SNAPSHOT_VERSION, read_snapshot, write_snapshot
@@ -46,6 +47,8 @@ def load_state(session: str, at: int | None = None) -> SessionState:
     if at is None or at >= FEWEST_EVENTS_FOR_A_SNAPSHOT:
         for (data,) in run(_SNAPSHOT, session=session, version=SNAPSHOT_VERSION, at=at):
             return catch_up(read_snapshot(data, load_manifest), at)
+    if at and (data := milestones.last_by(session, at)):
+        return catch_up(read_snapshot(data, load_manifest), at)
     events = read_events(session, 0, at)
     if (first := next(events, None)) is None:
         return SessionState(session, manifest_of(session))
@@ -63,6 +66,8 @@ def save_snapshot(state: SessionState) -> None:
         # A slow worker must not bring back what was erased meanwhile.
         if hold_position(state.id) == state.seq or not is_erased(state.id):
             run(_SAVE, session=state.id, seq=state.seq, version=SNAPSHOT_VERSION, data=data)
+            if not state.erased:
+                milestones.keep_if_due(state.id, state.seq, data)
 
 
 def save_snapshot_if_due(state: SessionState) -> None:
