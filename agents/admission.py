@@ -36,7 +36,7 @@ class Gatekeeper:
         self._lease = lease
         self._seen: dict[str, Breaker] = {}
         self._healthy_until = 0.0
-        self._dependency = ""
+        self.dependency = ""
         self._turn: fairness.Turn | None = None
         self._troubled = self._probing = False
 
@@ -53,7 +53,7 @@ class Gatekeeper:
             try:
                 if probe:
                     breaker = self._look(name)  # the last probe may have ended just now
-                self._dependency = name
+                self.dependency = name
                 self._troubled, self._probing = breaker is not None, probe is not None
                 yield
             finally:
@@ -96,10 +96,10 @@ class Gatekeeper:
             if error and breakers.is_a_symptom(error):
                 self._healthy_until = 0
                 self.excused = breakers.record_failure(
-                    tenant, self._dependency, session, error, probe=self._probing
+                    tenant, self.dependency, session, error, probe=self._probing
                 )
             elif self._troubled:
-                breakers.record_success(tenant, self._dependency, probe=self._probing)
+                breakers.record_success(tenant, self.dependency, probe=self._probing)
         except DatabaseError as fault:
             # Raised from here it would pass for the call's own failure, and the result would be thrown away.
             logger.warning("Could not update a circuit breaker (%s).", type(fault).__name__)

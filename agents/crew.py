@@ -1,9 +1,14 @@
-"""A worker's threads. One that hangs is written off and replaced, and none can hold up the process's exit."""
+"""A worker's threads. One that hangs is written off and replaced, and none can hold up the process's exit.
+
+Python runs one thread at a time, and a crowd of them spends most of it changing places. So only a few jobs are
+begun at once, and more as those turn out to be waiting.
+"""
 
 import logging
+import time
 from collections import deque
 from collections.abc import Callable
-from threading import Condition, Thread, current_thread
+from threading import Condition, Lock, Thread, current_thread
 
 from django.db import connections
 
@@ -11,20 +16,27 @@ logger = logging.getLogger(__name__)
 
 Job = Callable[[], object]
 
+MOST_ACTIVE = 4
+# When no job has begun for this long, the active ones are stuck or lengthy, and make way for others.
+STALL_SECONDS = 0.1
+
 
 class Crew:
     def __init__(self) -> None:
-        self.size = 0
+        self.size = self.backlog = 0
         self.draining = False
-        self._change = Condition()
-        self._jobs: deque[Job] = deque()
+        lock = Lock()
+        self._room, self._held_back = Condition(lock), Condition(lock)
+        self._lines: dict[str, deque[Job]] = {}
         self._busy: set[Thread] = set()
+        self._active: set[Thread] = set()
         self._hung: set[Thread] = set()
+        self._begun = 0
 
     @property
     def idle(self) -> int:
-        """Negative while jobs wait for a thread."""
-        return self.size - len(self._busy) - len(self._jobs)
+        """Negative when there are more jobs than threads."""
+        return self.size - len(self._busy) - self.backlog
 
     @property
     def hung(self) -> int:
@@ -34,42 +46,76 @@ class Crew:
         self.size = size
         for _ in range(size):
             self._hire()
+        Thread(target=self._end_stalls, name="stateward-stalls", daemon=True).start()
 
-    def give(self, job: Job) -> None:
-        with self._change:
+    def give(self, job: Job, line: str = "") -> None:
+        """The lines take turns, so one tenant's flood does not keep another waiting."""
+        with self._room:
             if not self.draining:
-                self._jobs.append(job)
-                self._change.notify()
+                self._lines.setdefault(line, deque()).append(job)
+                self.backlog += 1
+                if len(self._active) < MOST_ACTIVE:
+                    self._room.notify()
+                if self.backlog == 1:
+                    self._held_back.notify()
+
+    def step_aside(self, thread: Thread) -> None:
+        """For a thread that is about to wait."""
+        with self._room:
+            self._active.discard(thread)
+            if self.backlog:
+                self._room.notify()
 
     def write_off(self, thread: Thread) -> None:
-        with self._change:
+        with self._room:
             if thread in self._busy:
                 self._busy.remove(thread)
+                self._active.discard(thread)
                 self._hung.add(thread)
                 self._hire()
 
     def drain(self) -> None:
         """Begin nothing more. What was waiting is still in PostgreSQL, where a sweeper finds it."""
-        with self._change:
-            self.draining = True
-            self._jobs.clear()
+        with self._room:
+            self.draining, self.backlog = True, 0
+            self._lines.clear()
 
     def _hire(self) -> None:
         Thread(target=self._work, name="stateward-step", daemon=True).start()
 
+    def _end_stalls(self) -> None:
+        while True:
+            with self._held_back:
+                self._held_back.wait_for(lambda: self.backlog)
+                begun = self._begun
+            time.sleep(STALL_SECONDS)
+            with self._room:
+                if self.backlog and begun == self._begun:
+                    self._active.clear()
+                    self._room.notify(MOST_ACTIVE)
+
+    def _next_job(self) -> Job:
+        name = next(iter(self._lines))
+        line = self._lines.pop(name)
+        if len(line) > 1:
+            self._lines[name] = line
+        self.backlog, self._begun = self.backlog - 1, self._begun + 1
+        return line.popleft()
+
     def _work(self) -> None:
         me = current_thread()
         while True:
-            with self._change:
-                self._change.wait_for(lambda: self._jobs)
-                job = self._jobs.popleft()
-                self._busy.add(me)
-            _run(job)
-            with self._change:
+            with self._room:
                 self._busy.discard(me)
+                self._active.discard(me)
                 if me in self._hung:
                     self._hung.remove(me)
                     return
+                self._room.wait_for(lambda: self.backlog and len(self._active) < MOST_ACTIVE)
+                job = self._next_job()
+                self._busy.add(me)
+                self._active.add(me)
+            _run(job)
 
 
 def _run(job: Job) -> None:

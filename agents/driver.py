@@ -35,26 +35,26 @@ _recent: OrderedDict[str, SessionState] = OrderedDict()
 _recent_lock = Lock()
 
 
-def run_branch(session: str, branch: str, manifest: str) -> None:
+def run_branch(session: str, branch: str, manifest: str, tenant: str = "") -> None:
     """Safe to call at any time and any number of times: only the lease decides who works."""
     turn_ends = time.monotonic() + SLICE_SECONDS
-    tenant = _take_and_run(session, branch, manifest)
-    while tenant and (work := fairness.next_in_queue(tenant)):
+    owner = _take_and_run(session, branch, manifest, tenant)
+    while owner and (work := fairness.next_in_queue(owner)):
         if crew.draining or time.monotonic() >= turn_ends:
-            # To the back of the broker's line, or two floods would keep every thread between them.
+            # To the back of the line, or two floods would keep every thread between them.
             wake(RUN_TASK, *work)
             return
         _take_and_run(*work)
 
 
-def _take_and_run(session: str, branch: str, manifest: str) -> str | None:
+def _take_and_run(session: str, branch: str, manifest: str, tenant: str) -> str | None:
     """The work's tenant, if its lease was free."""
     if (workflow := find_workflow(manifest)) is None:
         leave_for_another_worker(session, branch)
         return None
     if not queues.is_served(manifest):
         return None
-    if tenant := fairness.turn_away(session, branch):
+    if fairness.turn_away(session, branch, tenant):
         return tenant
     if (lease := take_lease(session, branch)) is None:
         return None

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from ledger.waking import wake
 from sessions.leases import Lease
-from sessions.waiting import TENANT_QUEUE, join_queue, join_tenants_queue, leave_queue, wake_next
+from sessions.waiting import WakeUp, join_queue, join_queue_unleased, leave_queue, wake_next
 from sessions.work import RUN_TASK
 from stateward._loop.admission import Postponed
 
@@ -21,24 +21,22 @@ _turned_away: Counter[str] = Counter()
 
 
 def _queue(tenant: str) -> str:
-    return TENANT_QUEUE + tenant
+    return f"tenant:{tenant}"
 
 
 def _patience() -> datetime:
     return timezone.now() + timedelta(seconds=settings.STATEWARD_LEASE_SECONDS)
 
 
-def turn_away(session: str, branch: str) -> str | None:
-    """Queues work whose tenant has no seat left, which is cheaper before it has a lease. Gives that tenant."""
-    room = settings.STATEWARD_TENANT_THREADS
+def turn_away(session: str, branch: str, tenant: str) -> bool:
+    """Queues the work if its tenant has no seat left, which is cheaper before it has a lease."""
+    queue = _queue(tenant)
+    full = len(_seated.get(queue, ())) >= settings.STATEWARD_TENANT_THREADS
+    if not (full and join_queue_unleased(session, branch, queue, _patience())):
+        return False
     with _lock:
-        full = [queue for queue, seated in _seated.items() if len(seated) >= room]
-    tenants = [queue.removeprefix(TENANT_QUEUE) for queue in full if queue.startswith(TENANT_QUEUE)]
-    if not tenants or (tenant := join_tenants_queue(session, branch, tenants, _patience())) is None:
-        return None
-    with _lock:
-        _turned_away[_queue(tenant)] += 1
-    return tenant
+        _turned_away[queue] += 1
+    return True
 
 
 def others_wait(tenant: str) -> bool:
@@ -111,12 +109,12 @@ def unseat(lease: Lease) -> None:
         wake_next(queue)
 
 
-def next_in_queue(tenant: str) -> tuple[str, str, str] | None:
+def next_in_queue(tenant: str) -> WakeUp | None:
     """For a thread that has given up its seat, or was refused one that may have come free since."""
     return _next_in(_queue(tenant), settings.STATEWARD_TENANT_THREADS)
 
 
-def _next_in(queue: str, room: int) -> tuple[str, str, str] | None:
+def _next_in(queue: str, room: int) -> WakeUp | None:
     known = _turned_away.get(queue)
     if not known or len(_seated.get(queue, ())) >= room:
         return None

@@ -31,6 +31,10 @@ from stateward._record.events import Event
 
 OUTAGE_PATIENCE_SECONDS = 3600
 _RETRY_SECONDS = 0.25
+_QUICK_SECONDS = 0.01
+
+_quick: set[str] = set()
+"""The tools and models whose last call hardly waited."""
 
 
 class LeasedStore:
@@ -116,13 +120,16 @@ class LeasedStore:
             self._database.close()  # back to the pool: there are more threads than connections
         self._overran = False
         heartbeat.begin_call(self._lease, self.state.manifest.budget.step_seconds, self._give_up)
-        failure = None
+        dependency, began, failure = self._gatekeeper.dependency, time.monotonic(), None
+        if dependency not in _quick:
+            crew.step_aside(self._thread)
         try:
             yield
         except Exception as error:
             failure = error
         finally:
             heartbeat.end_call(self._lease)
+            (_quick.add if time.monotonic() - began < _QUICK_SECONDS else _quick.discard)(dependency)
         if not self._overran:
             self._gatekeeper.report(failure)
         if failure is not None:

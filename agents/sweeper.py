@@ -47,7 +47,7 @@ class Sweeper:
     def _hand_over(self, task: str, arguments: tuple[str | int, ...]) -> None:
         if (task, arguments) not in self._waiting:
             self._waiting.add((task, arguments))
-            crew.give(partial(self._run, task, arguments))
+            crew.give(partial(self._run, task, arguments), queues.line_of(task, arguments))
 
     def _run(self, task: str, arguments: tuple[str | int, ...]) -> None:
         self._waiting.discard((task, arguments))

@@ -5,5 +5,5 @@ from sessions.work import RUN_TASK
 
 
 @shared_task(name=RUN_TASK)
-def run(session: str, branch: str, manifest: str) -> None:
-    run_branch(session, branch, manifest)
+def run(session: str, branch: str, manifest: str, tenant: str) -> None:
+    run_branch(session, branch, manifest, tenant)

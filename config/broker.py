@@ -11,7 +11,9 @@ from kombu.transport import pgmq, redis, virtual
 from pgmq import PGMQueue
 from psycopg_pool import ConnectionPool
 
-FULL_PREFETCH_PAUSE_SECONDS = 0.002
+from agents.crew import crew
+
+MOST_FETCHED = 20_000
 # Celery looks between two waits whether it should stop.
 LONGEST_WAIT_SECONDS = 0.4
 
@@ -21,9 +23,9 @@ warnings.filterwarnings("ignore", r"list_queues\(\) now returns")
 
 class _Prompt(virtual.Transport):
     def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
-        # With its prefetch full, kombu would sit out a whole polling interval, however soon a thread is free.
-        if not all(channel.qos.can_consume() for channel in self.channels or ()):
-            time.sleep(FULL_PREFETCH_PAUSE_SECONDS)
+        # Enough that other tenants' work is seen behind a flood. The rest stays with the broker.
+        if crew.backlog >= MOST_FETCHED:
+            time.sleep(LONGEST_WAIT_SECONDS)
             raise TimeoutError
         super().drain_events(connection, LONGEST_WAIT_SECONDS)
 
@@ -40,7 +42,7 @@ class _RedisChannel(redis.Channel):
 
 class RedisTransport(_Prompt, redis.Transport):
     Channel = _RedisChannel
-    # Celery's event loop is not woken when a thread finishes, and so stalls for a second on a full prefetch.
+    # Celery's event loop would not ask `drain_events` whether there is room.
     implements = redis.Transport.implements.extend(asynchronous=False)
 
 

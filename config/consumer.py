@@ -1,6 +1,5 @@
 """Celery's consumer, in a thread of its own, so that no state of the broker can hold up the worker."""
 
-import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,8 +15,6 @@ from agents import queues
 from agents.crew import crew
 from config.celery import QUEUE, app
 
-logger = logging.getLogger(__name__)
-
 _CONNECT_SECONDS = 3
 _LEAVE_SECONDS = 1
 
@@ -25,11 +22,12 @@ _LEAVE_SECONDS = 1
 def hand_to_crew(task: Any, *_: object, **__: object) -> Callable[..., None]:
     """Celery's strategy for every task. Its own would also trace, time and report on each."""
 
-    def run(message: Any, acknowledge: Callable[..., object]) -> None:
-        acknowledge(logger, Exception)  # which makes room in the prefetch
-        task.run(*message.decode()[0])
+    def receive(message: Any, *_: object) -> None:
+        arguments = message.decode()[0]
+        message.ack()  # losing it costs only time
+        crew.give(partial(task.run, *arguments), queues.line_of(task.name, arguments))
 
-    return lambda message, body, acknowledge, *_: crew.give(partial(run, message, acknowledge))
+    return receive
 
 
 @contextmanager

@@ -23,6 +23,7 @@ M = TypeVar("M", bound=models.Model)
 
 # A plan that was made for an empty table reads all of it, and must not outlive a sudden flood by long.
 REPLAN_SECONDS = 10
+_JUST_NOW_SECONDS = 0.002
 _SUCCESSES = (ExecStatus.TUPLES_OK, ExecStatus.COMMAND_OK)
 _BINARY, _TEXT = PyFormat.BINARY, PyFormat.TEXT
 _numbers = count()
@@ -48,6 +49,7 @@ class PreparingConnection(psycopg.Connection[Row]):
         super().__init__(*arguments, **options)
         self._poll = sockets.poll()
         self._poll.register(self.pgconn.socket, sockets.POLLIN)
+        self._answered_at = 0.0
         self._ours: set[bytes] = set()
         self._converter: Transformer | None = None
         self._replan_at = time.monotonic() + REPLAN_SECONDS
@@ -68,6 +70,7 @@ class PreparingConnection(psycopg.Connection[Row]):
             self._checked(server.prepare(name, text))
             self._ours.add(name)
         result = self._checked(server.exec_prepared(name, dumped, converter.formats))
+        self._answered_at = time.monotonic()
         if not result.nfields:
             return [()] * result.ntuples
         converter.set_pgresult(result)
@@ -77,7 +80,8 @@ class PreparingConnection(psycopg.Connection[Row]):
 
     def was_hung_up_on(self) -> bool:
         """An idle connection has nothing to read but its end. Unlike a test query, this costs no round trip."""
-        return self.closed or bool(self._poll.poll(0))
+        just_answered = time.monotonic() - self._answered_at < _JUST_NOW_SECONDS
+        return not just_answered and (self.closed or bool(self._poll.poll(0)))
 
     def _checked(self, result: PGresult) -> PGresult:
         if result.status in _SUCCESSES:

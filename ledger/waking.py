@@ -9,7 +9,7 @@ from functools import partial
 from threading import Event, Lock, Semaphore, Thread
 
 from celery import current_app
-from django.db import transaction
+from django.db import connection, transaction
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,11 @@ _down = Event()
 
 
 def wake(task: str, *arguments: str | int) -> None:
-    transaction.on_commit(partial(_diversion.get() or _send, task, arguments))
+    send = partial(_diversion.get() or _send, task, arguments)
+    if connection.in_atomic_block:
+        transaction.on_commit(send)
+    else:
+        send()  # Django would take a connection to find that out
 
 
 @contextmanager
@@ -40,7 +44,7 @@ def diverted(to: Sender) -> Iterator[None]:
 
 def _send(task: str, arguments: tuple[str | int, ...]) -> None:
     def send() -> None:
-        current_app.send_task(task, arguments, retry=False, ignore_result=True)
+        current_app.send_task(task, arguments)
 
     # Those who queue behind a frozen broker learn of it here, and do not each sit out a time-out.
     with _senders:

@@ -87,4 +87,4 @@ def release_lease(lease: Lease, *, unused: bool = False) -> None:
     released = run(_RELEASE, attempts=attempts, row=lease.row, fence=lease.fence, now=timezone.now())
     for woken_at, manifest in released:
         if woken_at:
-            wake(RUN_TASK, lease.session, lease.branch, manifest)
+            wake(RUN_TASK, lease.session, lease.branch, manifest, lease.tenant)

@@ -16,20 +16,21 @@ _JOIN = """
 UPDATE agent_sessions_work SET waits_for = %(queue)s, waits_until = %(until)s WHERE id = %(row)s AND fence = %(fence)s
 """
 _JOIN_UNLEASED = """
-UPDATE agent_sessions_work work SET waits_for = %(prefix)s || stream.tenant_id, waits_until = %(until)s, woken_at = NULL
-FROM ledger_stream stream
-WHERE work.stream_id = %(session)s AND branch = %(branch)s AND stream.id = work.stream_id
-    AND stream.tenant_id = ANY(%(tenants)s) AND due_at <= %(now)s AND (lease_until IS NULL OR lease_until < now())
-RETURNING stream.tenant_id::text
+UPDATE agent_sessions_work SET waits_for = %(queue)s, waits_until = %(until)s, woken_at = NULL
+WHERE stream_id = %(session)s AND branch = %(branch)s AND due_at <= %(now)s
+    AND (lease_until IS NULL OR lease_until < now())
+RETURNING id
 """
 _LEAVE = """
 UPDATE agent_sessions_work SET waits_for = '', waits_until = NULL, woken_at = %(now)s WHERE id = (
     SELECT id FROM agent_sessions_work WHERE waits_for = %(queue)s AND waits_for <> '' AND due_at <= %(now)s
     ORDER BY due_at, id LIMIT 1 FOR NO KEY UPDATE
 )
-RETURNING stream_id::text, branch, manifest
+RETURNING stream_id::text, branch, manifest, (SELECT tenant_id::text FROM ledger_stream WHERE id = stream_id)
 """
-TENANT_QUEUE = "tenant:"
+
+WakeUp = tuple[str, str, str, str]
+"""A session, its branch, its manifest and its tenant."""
 
 
 def join_queue(lease: Lease, queue: str, until: datetime) -> None:
@@ -37,15 +38,15 @@ def join_queue(lease: Lease, queue: str, until: datetime) -> None:
     run(_JOIN, row=lease.row, fence=lease.fence, queue=queue, until=until)
 
 
-def join_tenants_queue(session: str, branch: str, tenants: list[str], until: datetime) -> str | None:
-    """Only if the work is free to be leased, and belongs to one of these tenants. Gives which."""
-    place = {"session": session, "branch": branch, "now": timezone.now()}
-    joined = run(_JOIN_UNLEASED, **place, prefix=TENANT_QUEUE, tenants=tenants, until=until)
-    return joined[0][0] if joined else None
+def join_queue_unleased(session: str, branch: str, queue: str, until: datetime) -> bool:
+    """False unless the work is due, and free to be leased."""
+    return bool(
+        run(_JOIN_UNLEASED, session=session, branch=branch, queue=queue, until=until, now=timezone.now())
+    )
 
 
-def leave_queue(queue: str) -> tuple[str, str, str] | None:
-    """The session, branch and manifest of the work that has waited longest. Call it outside a transaction.
+def leave_queue(queue: str) -> WakeUp | None:
+    """The work that has waited longest. Call it outside a transaction.
 
     Skipping a locked row would lose its wake-up, so this waits for it.
     """

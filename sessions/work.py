@@ -50,7 +50,7 @@ def schedule(state: SessionState, branches: Iterable[str], held: str | None = No
         woken = name in times and times[name] <= now and name != held and not state.manifest.outside
         run(_SET, session=state.id, branch=name, manifest=digest, due=due_at, woken=now if woken else None)
         if woken:
-            wake(RUN_TASK, state.id, name, digest)
+            wake(RUN_TASK, state.id, name, digest, state.tenant)
 
 
 def unattended(now: datetime) -> Q:
@@ -81,8 +81,11 @@ def wake_overdue(
     if not (runnable := set(filter(wanted, runnable))):
         return
     with transaction.atomic():
-        mine = overdue.filter(manifest__in=runnable).select_for_update(skip_locked=True)
-        rows = list(mine.order_by("due_at")[:most])
-        Work.objects.filter(pk__in=[row.pk for row in rows]).update(woken_at=now)
-        for row in rows:
-            wake(RUN_TASK, str(row.stream_id), row.branch, row.manifest)
+        mine = overdue.filter(manifest__in=runnable).select_for_update(skip_locked=True, of=["self"])
+        rows = mine.order_by("due_at").values_list(
+            "pk", "stream_id", "branch", "manifest", "stream__tenant_id"
+        )
+        found = {pk: map(str, wake_up) for pk, *wake_up in rows[:most]}
+        Work.objects.filter(pk__in=found).update(woken_at=now)
+        for wake_up in found.values():
+            wake(RUN_TASK, *wake_up)

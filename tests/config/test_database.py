@@ -27,8 +27,8 @@ def test_time_outs_are_added_unless_the_url_has_its_own():
 
 @pytest.mark.usefixtures("database")
 def test_preparing_again_keeps_the_messages_that_celery_put_in_djangos_database():
-    sent = current_app.send_task("celery.accumulate", [1])
+    current_app.send_task("only.this.test")
     prepare_database()
     with connection.cursor() as cursor:
-        cursor.execute("DELETE FROM pgmq.q_stateward WHERE headers ->> 'id' = %s", [sent.id])
+        cursor.execute("DELETE FROM pgmq.q_stateward WHERE headers ->> 'task' = 'only.this.test'")
         assert cursor.rowcount == 1

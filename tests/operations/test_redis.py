@@ -22,7 +22,7 @@ def test_a_long_step_runs_once_however_often_its_message_comes(stack, caller):
     options = {"global_keyprefix": "stateward:"}
     with Celery(broker=stack.redis.url, broker_transport_options=options, set_as_current=False) as again:
         for _ in range(12):  # for three leases
-            again.send_task(RUN_TASK, [session, "main", workflows.paying.digest], queue="steps")
+            again.send_task(RUN_TASK, [session, "main", workflows.paying.digest, ""], queue="steps")
             time.sleep(0.5)
     eventually(lambda: not waiting_in(stack, "steps"))
     caller.release_held_calls()

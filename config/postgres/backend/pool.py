@@ -12,7 +12,7 @@ from ledger.prepared import PreparingConnection
 
 BUSY_SECONDS = 30
 # psycopg's pool takes its connections in turn. The one used last answers sooner, so a few are kept in front of it.
-_MOST_AT_HAND = 3
+_MOST_AT_HAND = 6
 
 
 class Pool(ConnectionPool[PreparingConnection]):
