@@ -2,14 +2,15 @@
 
 import time
 import warnings
-from contextlib import nullcontext
 from typing import Any
 
+import orjson
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from kombu.transport import pgmq, redis, virtual
 from pgmq import PGMQueue
 from psycopg_pool import ConnectionPool
+from redis import ConnectionError as RedisConnectionError
 
 from agents.crew import crew
 
@@ -33,11 +34,18 @@ class _Prompt(virtual.Transport):
 class _RedisChannel(redis.Channel):
     _sender: Any = None
 
-    def conn_or_acquire(self, client: Any = None) -> Any:
+    def _put(self, queue: str, message: object, **_: object) -> None:
         # kombu would build a client for each message, which takes longer than sending it.
-        if self._sender is None or self._sender.connection_pool is not self.pool:
-            self._sender = self._create_client()  # type: ignore[attr-defined]
-        return nullcontext(client or self._sender)
+        self._sender = self._sender or self.pool.get_connection()
+        command = "LPUSH", self.global_keyprefix + queue, orjson.dumps(message)
+        try:
+            self._send(command)
+        except RedisConnectionError:
+            self._send(command)  # Redis may have closed the connection while it was idle
+
+    def _send(self, command: tuple[object, ...]) -> None:
+        self._sender.send_command(*command)
+        self._sender.read_response()
 
 
 class RedisTransport(_Prompt, redis.Transport):

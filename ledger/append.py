@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ledger.models import Stream
 from ledger.notices import NOTICE
-from ledger.prepared import run, select
+from ledger.prepared import ByteStrings, run, select
 from stateward._record.events import Event
 
 # One statement, so that a step with nothing else to write needs no transaction around it.
@@ -67,7 +67,7 @@ def append(
     """`new_in` is the tenant of a stream that these events begin. Without `notify`, see `ledger.notices`."""
     first, last, several = events[0].header, events[-1], len(events) > 1
     header, salt, body = (
-        map(list, zip(*(event.stored for event in events), strict=True)) if several else last.stored
+        map(ByteStrings, zip(*(event.stored for event in events), strict=True)) if several else last.stored
     )
     if not run(
         _statement(guard.sql, bool(new_in), several, notify),

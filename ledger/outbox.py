@@ -10,6 +10,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from ledger.models import OutboxMessage
+from ledger.prepared import run
 from ledger.waking import wake
 from stateward._codec import JsonObject, dumps, loads_stored
 
@@ -18,6 +19,7 @@ logger = logging.getLogger(__name__)
 DELIVER_TASK = "stateward.deliver"
 LONGEST_DELAY = timedelta(hours=1)
 _SWEEP_BATCH = 200
+_ANY_DUE = "SELECT FROM ledger_outboxmessage WHERE due_at <= %(now)s ORDER BY due_at LIMIT 1"
 
 Handler = Callable[[str, JsonObject], None]
 _handlers: dict[str, Handler] = {}
@@ -71,8 +73,13 @@ def deliver(message_id: int, attempts: int) -> None:
         messages.delete()
 
 
-@transaction.atomic
 def wake_overdue() -> None:
+    if run(_ANY_DUE, now=timezone.now()):
+        _wake_overdue()
+
+
+@transaction.atomic
+def _wake_overdue() -> None:
     now = timezone.now()
     overdue = OutboxMessage.objects.filter(due_at__lte=now).select_for_update(skip_locked=True)
     found = dict(overdue.order_by("due_at").values_list("pk", "attempts")[:_SWEEP_BATCH])

@@ -25,8 +25,15 @@ M = TypeVar("M", bound=models.Model)
 REPLAN_SECONDS = 10
 _JUST_NOW_SECONDS = 0.002
 _SUCCESSES = (ExecStatus.TUPLES_OK, ExecStatus.COMMAND_OK)
-_BINARY, _TEXT = PyFormat.BINARY, PyFormat.TEXT
 _numbers = count()
+
+
+class ByteStrings(list[bytes]):
+    """A `bytea[]`, sent without escaping."""
+
+
+_AS_THEY_ARE = (bytes, ByteStrings)
+_BINARY, _TEXT = PyFormat.BINARY, PyFormat.TEXT
 
 
 class _Statement(NamedTuple):
@@ -59,7 +66,7 @@ class PreparingConnection(psycopg.Connection[Row]):
         server = self.pgconn
         converter = self._converter = self._converter or Transformer(self)
         values = [parameters[each] for each in names]
-        formats = [_BINARY if type(each) is bytes else _TEXT for each in values]
+        formats = [_BINARY if type(each) in _AS_THEY_ARE else _TEXT for each in values]
         dumped = converter.dump_sequence(values, formats)
         if (now := time.monotonic()) > self._replan_at:
             self._checked(server.exec_(b"DISCARD PLANS"))

@@ -25,6 +25,13 @@ INSERT INTO agent_sessions_work (stream_id, branch, manifest, due_at, woken_at, 
 VALUES (%(session)s, %(branch)s, %(manifest)s, %(due)s, %(woken)s, 0, 0, '{}', '')
 ON CONFLICT (stream_id, branch) DO UPDATE SET due_at = excluded.due_at, woken_at = excluded.woken_at
 """
+# Asked four times a second, and nearly always in vain.
+_ANY_OVERDUE = """
+SELECT FROM agent_sessions_work
+WHERE due_at <= %(now)s AND (lease_until IS NULL OR lease_until < now())
+    AND (woken_at IS NULL OR woken_at < %(given_up_on)s) AND (waits_until IS NULL OR waits_until <= %(now)s)
+ORDER BY due_at LIMIT 1
+"""
 _CLOSE = "DELETE FROM agent_sessions_work WHERE stream_id = %(session)s AND branch = %(branch)s"
 
 
@@ -70,6 +77,8 @@ def wake_overdue(
     """Fire timers, and find the work whose worker was lost or whose message is `patience` seconds old."""
     now = timezone.now()
     given_up_on = now - timedelta(seconds=patience or settings.STATEWARD_LEASE_SECONDS / 2)
+    if not run(_ANY_OVERDUE, now=now, given_up_on=given_up_on):
+        return
     overdue = Work.objects.filter(unattended(now), Q(woken_at=None) | Q(woken_at__lt=given_up_on))
     queues = set(overdue.values_list("manifest", "waits_for").distinct())
     runnable = {digest for digest, _ in queues if find_workflow(digest)}

@@ -43,7 +43,7 @@ CREATE TRIGGER only_by_erasure AFTER DELETE ON ledger_eventbody REFERENCING OLD 
 CREATE TRIGGER append_only BEFORE DELETE OR TRUNCATE ON ledger_stream
     FOR EACH STATEMENT EXECUTE FUNCTION stateward_refuse_change();
 -- The sealer clears its flag without moving the head.
-CREATE TRIGGER only_forward BEFORE UPDATE ON ledger_stream FOR EACH ROW
+CREATE TRIGGER only_forward AFTER UPDATE ON ledger_stream FOR EACH ROW
     WHEN (NEW.seq < OLD.seq OR (NEW.seq = OLD.seq AND NEW.head <> OLD.head)
         OR NEW.id <> OLD.id OR NEW.tenant_id <> OLD.tenant_id)
     EXECUTE FUNCTION stateward_refuse_change();
