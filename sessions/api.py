@@ -3,7 +3,7 @@
 from typing import Any
 from uuid import UUID
 
-from django.shortcuts import get_object_or_404
+from django.http import Http404
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -11,6 +11,8 @@ from accounts import api, customers
 from accounts.idempotency import REPLAYED, key_of
 from accounts.models import Scope
 from accounts.operations import Operation
+from ledger.models import Stream
+from ledger.prepared import select
 from ledger.reading import read_events
 from sessions import actions
 from sessions import api_shapes as shapes
@@ -72,9 +74,11 @@ def outcome_response(outcome: actions.Outcome, status: int = 200) -> Response:
 
 class SessionView(api.ApiView):
     def session(self, session_id: UUID) -> Session:
-        return get_object_or_404(
-            Session.objects.select_related("stream"), pk=session_id, tenant=self.token.tenant
-        )
+        ours = "stream_id = %(id)s AND tenant_id = %(tenant)s"
+        for session in select(Session, ours, id=session_id, tenant=self.token.tenant_id):
+            [session.stream] = select(Stream, "id = %(id)s", id=session_id)
+            return session
+        raise Http404
 
     def values(self, asked: shapes.InputRequest) -> dict[str, Any]:
         if asked.facts:
