@@ -27,9 +27,6 @@ from tests.ledger.test_rebuild import contents
 from tests.support.cast import Api
 from tests.support.processes import eventually
 
-# A restore pauses the open sessions, which adds events to them.
-_MOVED_BY_A_PAUSE = {"version", "hash"}
-
 
 def _within(old, new):
     """A later release may add fields."""
@@ -52,11 +49,10 @@ class Inspection:
 
     def check_the_api_says_the_same_of_each_session(self):
         for name, old in self.known["sessions"].items():
-            new = self.api.get(f"sessions/{old['id']}").json()
-            same = {field: old[field] for field in old.keys() - _MOVED_BY_A_PAUSE}
-            assert _within(same, new), (name, old, new)
-            events = self.api.get(f"sessions/{old['id']}/events", after=old["version"] - 1).data["items"]
-            assert events[0]["hash"] == old["hash"], name
+            # A restore pauses the open sessions, which adds events to them.
+            then = self.api.get(f"sessions/{old['id']}", at=old["version"]).json()
+            assert _within(old, then), (name, old, then)
+            assert self.api.get(f"sessions/{old['id']}").data["status"] == old["status"], name
 
     def check_a_password_signs_in_and_every_page_opens(self):
         signed_in = self.browser.post("/sign-in/", {"username": "admin", "password": self.known["password"]})
