@@ -30,7 +30,7 @@ from ledger.models import Stream, Tenant
 from ledger.reading import read_events
 from sessions import stepping_in, travel
 from sessions.actions import start_session
-from sessions.models import Session
+from sessions.models import Milestone, Session
 from sessions.search import index_new_entries
 from sessions.versions import migrate
 from stateward._codec import dumps
@@ -230,6 +230,12 @@ class Story(Cast):
         stepping_in.retry(staff, retried)
         run_to_rest(retried.pk)
 
+    def long_chat(self):
+        session = self.note("long chat", self.start(workflows.desk, message="Hello"))
+        for number in range(100):
+            if not Milestone.objects.exists():
+                self.send(session, message=f"Hello again, {number}")
+
     def outside_agents(self):
         asker = Asker(self, expires_seconds=300 * 24 * HOUR)
         done(asker.report(finished := asker.claimed(), result="R-1"))
@@ -304,6 +310,7 @@ def tell(folder):
         hook.come_up().join(story)
         story.chats()
         story.webhook(hook)
+    story.long_chat()
     story.outside_agents()
     story.rules()
     fold_tallies()
