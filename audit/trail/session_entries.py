@@ -136,7 +136,8 @@ def _unanswered_effect(entry: TrailEntry, tool: str, unsaved: list[TrailEntry]) 
     """An outcome's header names no gate, but a branch runs one call at a time."""
     if entry.kind not in (*_ANSWERS, Kind.EFFECT_SETTLED, Kind.ATTEMPT_FAILED):
         return None
-    own = [each for each in unsaved if each.topic == Topic.EFFECTS and each.branch == entry.branch]
+    effects = (each for each in unsaved if each.topic == Topic.EFFECTS and each.kind != Kind.EFFECT_LATE)
+    own = [each for each in effects if each.branch == entry.branch]
     place = {"stream": entry.stream_id, "branch": entry.branch}
     found = own or select(TrailEntry, _LAST_EFFECT, **place, topic=Topic.EFFECTS, late=Kind.EFFECT_LATE)
     last = found[-1] if found else None
