@@ -26,7 +26,13 @@ EVERYTHING = "\n".join(map(text_of, PAGES))
 ONLY_PARSE = """
 import argparse, runpy, sys
 parse = argparse.ArgumentParser.parse_args
-argparse.ArgumentParser.parse_args = lambda parser: sys.exit(parse(parser) is None)
+def only_parse(parser):
+    for action in parser._actions:
+        if convert := action.type:  # a word in capitals stands for a value
+            action.type = lambda text, convert=convert: text if text.isupper() else convert(text)
+    parse(parser)
+    sys.exit()
+argparse.ArgumentParser.parse_args = only_parse
 sys.argv = sys.argv[1:]
 (runpy.run_path if sys.argv[0].endswith(".py") else runpy.run_module)(sys.argv[0], run_name="__main__")
 """
@@ -157,7 +163,7 @@ def test_each_path_in_the_checkout_exists(page):
         [*APPS, "benchmarks", "deploy", "docs", "examples", "scripts", "sdk", "tests", r"\.ci"]
     )
     paths = {span for span in spans(page) if re.fullmatch(rf"(?:{folders})/[a-z0-9_./-]*(/|\.\w+)", span)}
-    made_later = {"deploy/server.env", "tests/fuzz/finds/", "tests/release/format-1/"}
+    made_later = {"deploy/server.env", "tests/fuzz/finds/"}
     assert [path for path in paths - made_later if not (ROOT / path).exists()] == []
 
 
