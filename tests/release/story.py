@@ -30,7 +30,7 @@ from ledger.models import Stream, Tenant
 from ledger.reading import read_events
 from sessions import stepping_in, travel
 from sessions.actions import start_session
-from sessions.models import Milestone, Session
+from sessions.models import Session
 from sessions.search import index_new_entries
 from sessions.versions import migrate
 from stateward._codec import dumps
@@ -232,9 +232,9 @@ class Story(Cast):
 
     def long_chat(self):
         session = self.note("long chat", self.start(workflows.desk, message="Hello"))
-        for number in range(100):
-            if not Milestone.objects.exists():
-                self.send(session, message=f"Hello again, {number}")
+        for number in range(150):  # enough for a milestone
+            stepping_in.leave_note(self.support.member, session, f"Note {number}", after=number)
+        self.send(session, message="Hello again")
 
     def outside_agents(self):
         asker = Asker(self, expires_seconds=300 * 24 * HOUR)
