@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.support.browser import assert_export_verifies, chromium, open_live, running_demo, sign_in
+from tests.support.browser import assert_export_verifies, chromium, open_live, press, running_demo, sign_in
 from tests.support.processes import eventually
 
 AUTHENTICATOR = {
@@ -9,10 +9,6 @@ AUTHENTICATOR = {
     "hasUserVerification": True,
     "isUserVerified": True,
 }
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def visitor(browser, demo, errors):

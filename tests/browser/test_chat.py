@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import assert_export_verifies, open_live, running_demo, sign_in
+from tests.support.browser import assert_export_verifies, open_live, press, running_demo, sign_in
 
 
 @pytest.fixture(scope="module")
@@ -48,10 +48,6 @@ def say(page, text):
 
 def hears(page, text):
     expect(page.locator(".bubble.agent").last).to_contain_text(text)
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def messages_in(demo, session):

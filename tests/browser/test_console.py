@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import assert_export_verifies, open_live, sign_in
+from tests.support.browser import assert_export_verifies, expect_whole_timeline, open_live, press, sign_in
 from tests.support.processes import eventually
 
 STORED_KEY = """async () => {
@@ -50,15 +50,6 @@ def supervisor(signed_in):
     assert errors == []
     for page in signed_in.pages:
         page.close()
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def expect_whole_timeline(page, demo, session):
-    count = len(demo.events(session))
-    expect(page.locator(".event .seq")).to_have_text([str(seq) for seq in range(1, count + 1)])
 
 
 def test_a_refund_waits_is_signed_and_pays_once(demo, supervisor):

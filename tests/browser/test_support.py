@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import assert_export_verifies, open_live, sign_in
+from tests.support.browser import assert_export_verifies, expect_whole_timeline, open_live, press, sign_in
 
 
 @pytest.fixture
@@ -24,18 +24,9 @@ def staff(demo, browser):
     assert errors == []
 
 
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
 def write(page, label, text):
     page.get_by_label(label).fill(text)
     page.keyboard.press("Enter")
-
-
-def expect_whole_timeline(page, demo, session):
-    count = len(demo.events(session))
-    expect(page.locator(".event .seq")).to_have_text([str(seq) for seq in range(1, count + 1)])
 
 
 def test_a_customer_asks_for_a_person_who_takes_over_hands_back_and_cancels(demo, browser, staff):

@@ -90,3 +90,12 @@ def open_live(page, path):
     page.goto(path)
     expect(page.locator("[data-socket]:not([data-connected])")).to_have_count(0)
     return page
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def expect_whole_timeline(page, demo, session):
+    count = len(demo.events(session))
+    expect(page.locator(".event .seq")).to_have_text([str(seq) for seq in range(1, count + 1)])
