@@ -44,7 +44,8 @@ def sign_gate(
                 roster=held.roster,
             )
             state = Locked(tenant, str(gate.stream_id)).execute(command)
-            release(member, gate)  # a quorum now needs someone else
+            if (left := state.gates.get(str(gate.id))) and not left.approved:
+                release(member, gate)  # a quorum now needs someone else
             return state
     except RuleViolation as violation:
         if violation.code != "gate_closed":

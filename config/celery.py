@@ -67,7 +67,7 @@ class App(Celery):
         """A wake-up has no result, retry, deadline or parent, and saying so would cost more than a step."""
         queue = self._route(name, args) if settings.REDIS_URL else QUEUE
         with self.producer_pool.acquire(block=True) as producer:
-            channel = producer.channel
+            channel: Any = producer.channel
             body, headers = orjson.dumps([args, {}, {}]), {"task": name, "id": "0"}
             message = channel.prepare_message(body, 0, "application/json", "utf-8", headers)
             channel.basic_publish(message, exchange="", routing_key=queue)

@@ -58,7 +58,7 @@ class PreparingConnection(psycopg.Connection[Row]):
         self._poll.register(self.pgconn.socket, sockets.POLLIN)
         self._answered_at = 0.0
         self._ours: set[bytes] = set()
-        self._converter: Transformer | None = None
+        self._converter: Any = None
         self._replan_at = time.monotonic() + REPLAN_SECONDS
 
     def run(self, sql: str, parameters: Mapping[str, Any], *, in_transaction: bool) -> list[Row]:

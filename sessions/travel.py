@@ -43,7 +43,7 @@ def fork(
     with governed(tenant):
         # So an erasure either comes first and is seen here, or comes later and finds the fork.
         hold_position(parent)
-        whole = Session.objects.filter(pk=parent, erasure="").exists()
+        whole = Session.objects.filter(pk=source.pk, erasure="").exists()
         require(whole, "erased", "The session is erased, or about to be.")
         if earlier := earlier_outcome(tenant, request):
             return earlier

@@ -22,11 +22,15 @@ WHERE stream_id = %(session)s AND branch = %(branch)s AND due_at <= %(now)s
 RETURNING id
 """
 _LEAVE = """
-UPDATE agent_sessions_work SET waits_for = '', waits_until = NULL, woken_at = %(now)s WHERE id = (
+WITH first AS (
     SELECT id FROM agent_sessions_work WHERE waits_for = %(queue)s AND waits_for <> '' AND due_at <= %(now)s
-    ORDER BY due_at, id LIMIT 1 FOR NO KEY UPDATE
+    ORDER BY due_at, id LIMIT 1
+), taken AS (
+    UPDATE agent_sessions_work SET waits_for = '', waits_until = NULL, woken_at = %(now)s
+    WHERE id = (SELECT id FROM first) AND waits_for = %(queue)s AND due_at <= %(now)s
+    RETURNING stream_id::text, branch, manifest, (SELECT tenant_id::text FROM ledger_stream WHERE id = stream_id)
 )
-RETURNING stream_id::text, branch, manifest, (SELECT tenant_id::text FROM ledger_stream WHERE id = stream_id)
+SELECT taken.* FROM first LEFT JOIN taken ON true
 """
 
 WakeUp = tuple[str, str, str, str]
@@ -48,9 +52,12 @@ def join_queue_unleased(session: str, branch: str, queue: str, until: datetime) 
 def leave_queue(queue: str) -> WakeUp | None:
     """The work that has waited longest. Call it outside a transaction.
 
-    Skipping a locked row would lose its wake-up, so this waits for it.
+    Skipping a locked row would lose its wake-up, so this waits for it, holding no other row meanwhile.
     """
-    return next(iter(run(_LEAVE, queue=queue, now=timezone.now())), None)
+    while found := run(_LEAVE, queue=queue, now=timezone.now()):
+        if found[0][0]:  # or somebody else took it first
+            return found[0]
+    return None
 
 
 def wake_next(queue: str) -> bool:

@@ -12,7 +12,7 @@ from agents import admission, driver, fairness
 from sessions.leases import release_lease, renew_leases, take_lease
 from sessions.models import Work
 from sessions.permits import Full, return_permits, take_permits
-from stateward._loop.admission import Admission
+from stateward._loop.admission import Admission, Postponed
 from tests.agents.test_leases import expire_lease, job
 from tests.support.cast import state_of
 from tests.support.contention import transfer
@@ -127,3 +127,29 @@ def test_plain_steps_share_one_query(leased, monkeypatch):
             with gatekeeper.admitted(Admission(f"tool:{name}", {})):
                 gatekeeper.report(None)
     assert len(queries) == 1
+
+
+def test_work_of_a_tenant_with_no_seat_left_is_queued_without_a_lease(cast, leased, monkeypatch):
+    monkeypatch.setattr(settings, "STATEWARD_TENANT_THREADS", 1)
+    with fairness.seat(leased()):
+        session = cast.start(quick, text="x", run=False)
+        driver.run_branch(str(session.pk), "main", quick.digest, str(cast.tenant.id))
+    work = Work.objects.get(stream=session.pk)
+    assert (work.waits_for, work.fence) == (f"tenant:{cast.tenant.id}", 0)
+    assert fairness.next_in_queue(str(cast.tenant.id)) == (
+        str(session.pk),
+        "main",
+        quick.digest,
+        str(cast.tenant.id),
+    )
+
+
+def test_a_tools_turn_is_free_once_it_has_answered(leased, monkeypatch):
+    monkeypatch.setattr(settings, "STATEWARD_TENANT_THREADS", 1)
+    first, second = (admission.Gatekeeper(leased()) for _ in range(2))
+    with first.admitted(Admission("tool:any", {})):
+        with pytest.raises(Postponed), second.admitted(Admission("tool:any", {})):
+            pass
+        first.report(None)
+        with second.admitted(Admission("tool:any", {})):
+            assert second.dependency == "tool:any"
