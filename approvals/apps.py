@@ -9,4 +9,3 @@ class ApprovalsConfig(AppConfig):
     def ready(self) -> None:
         import_module("approvals.projection").register()
         import_module("approvals.notices.queueing").register()
-        import_module("approvals.claims").register()

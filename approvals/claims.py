@@ -2,20 +2,17 @@
 
 from datetime import timedelta
 
-from django.db.models import OuterRef, Subquery
 from django.utils import timezone
 
 from accounts.models import Member
 from accounts.names import actor_names
 from approvals.models import Claim, Gate, GateStatus, Presence
 from approvals.standing import why_never
-from ledger.chores import register_chore
 from ledger.prepared import run
 from stateward._errors import RuleViolation, require
 
 # static/inbox-claims.js reports every 10 seconds.
 PRESENCE_LASTS = timedelta(seconds=25)
-_FORGET_SECONDS = 60
 _RELEASE = "UPDATE approvals_claim SET holder = '' WHERE gate_id = %(gate)s AND holder = %(holder)s"
 
 
@@ -24,6 +21,8 @@ def claim(member: Member, gate: Gate, *, instead_of: str = "") -> None:
     require(not why_never(member, gate), "role", why_never(member, gate))
     require(gate.status == GateStatus.OPEN, "gate_closed", "This gate does not wait for a reviewer.")
     require(member.actor not in gate.signers, "already_signed", "You have already signed this gate.")
+    # Otherwise "Mine" would read every claim whose gate lapsed, or was decided by someone else.
+    Claim.objects.filter(tenant=member.tenant, holder=member.actor, gate__closed_at__isnull=False).delete()
     Claim.objects.bulk_create([Claim(gate=gate, tenant_id=gate.tenant_id)], ignore_conflicts=True)
     if not Claim.objects.filter(gate=gate, holder__in=["", member.actor, instead_of]).update(
         holder=member.actor
@@ -49,13 +48,3 @@ def look_at(member: Member, gate: Gate) -> list[str]:
     here = Presence.objects.filter(tenant=member.tenant, gate=gate.id, seen_at__gt=now - PRESENCE_LASTS)
     others = here.exclude(actor=member.actor).values_list("actor", flat=True)
     return sorted(actor_names(gate.tenant_id, others).values())
-
-
-def forget_finished_claims() -> None:
-    """Otherwise "Mine" would read every claim that the member ever made."""
-    closed_at = Gate.objects.filter(pk=OuterRef("gate")).values("closed_at")
-    Claim.objects.alias(closed_at=Subquery(closed_at)).filter(closed_at__isnull=False).delete()
-
-
-def register() -> None:
-    register_chore(forget_finished_claims, _FORGET_SECONDS)

@@ -7,12 +7,12 @@ from typing import Any
 from urllib.parse import urlencode
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
 from accounts.api import query_choice
 from accounts.models import Member
-from approvals.models import LARGEST_FIRST, Gate, GateStatus
-from sessions.models import Subject
+from approvals.models import LARGEST_FIRST, Claim, Gate, GateStatus
+from sessions.models import Session, Subject
 from sessions.search import candidates
 from stateward import _limits as limits
 from stateward._errors import BadValue
@@ -43,7 +43,9 @@ class Filters:
         return f"?{urlencode(changed)}" if changed else ""
 
     def apply(self, gates: QuerySet[Gate], member: Member) -> QuerySet[Gate]:
-        gates = gates.filter(self._view(member))
+        # Unlike a join, this is looked up only for the rows that need it.
+        reference = Subquery(Session.objects.filter(pk=OuterRef("stream_id")).values("reference"))
+        gates = gates.annotate(reference=reference).filter(self._view(member))
         if terms := self.q.split()[: limits.SEARCH_WORDS]:
             gates = gates.filter(_candidates(member.tenant_id, terms), *map(_matches, terms))
         if self.workflow:
@@ -55,9 +57,10 @@ class Filters:
     def _view(self, member: Member) -> Q:
         if self.show == "done":
             return Q(closed_at__isnull=False)
+        claims = Claim.objects.filter(tenant=member.tenant_id, gate=OuterRef("pk"))
         claimed = {
-            "mine": Q(claim__tenant=member.tenant_id, claim__holder=member.actor),
-            "unassigned": Q(claim=None) | Q(claim__holder=""),
+            "mine": Exists(claims.filter(holder=member.actor)),
+            "unassigned": ~Exists(claims.exclude(holder="")),
         }
         return Q(status=GateStatus.OPEN) & claimed.get(self.show, Q())
 
@@ -77,7 +80,7 @@ def _of_subjects(terms: list[str]) -> Q:
 
 
 def _matches(term: str) -> Q:
-    found = Q(words__icontains=term) | Q(stream__session__reference__icontains=term)
+    found = Q(words__icontains=term) | Q(reference__icontains=term)
     return found | _of_subjects([term]) | _with_id(_id_in(term))
 
 

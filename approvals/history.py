@@ -30,9 +30,9 @@ class History(NamedTuple):
 def earlier_decisions(gate: Gate) -> History:
     subjects = list(Subject.objects.filter(stream=gate.stream_id).values_list("subject", flat=True))
     theirs = Q(stream__in=Subject.objects.filter(subject__in=subjects).values("stream"))
-    decided = Gate.objects.filter(
-        theirs | Q(stream=gate.stream_id), tenant=gate.tenant_id, status__in=DECIDED
-    )
+    # A session with subjects is among theirs. An OR of the two would read every gate.
+    whose = theirs if subjects else Q(stream=gate.stream_id)
+    decided = Gate.objects.filter(whose, tenant=gate.tenant_id, status__in=DECIDED)
     if gate.closed_at:
         decided = decided.filter(closed_at__lte=gate.closed_at)
     found = list(decided.exclude(id=gate.id).order_by("-closed_at", "pk")[: _SHOWN + 1])

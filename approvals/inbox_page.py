@@ -102,7 +102,7 @@ def _workflows(member: Member, chosen: str) -> list[str]:
 def queue(request: MemberRequest) -> dict[str, Any]:
     member, filters = request.member, read_filters(request.GET)
     gates = waiting_for(member) if filters.only_signable else Gate.objects.filter(tenant=member.tenant)
-    page = numbered_page(filters.apply(gates, member).select_related("stream__session"), request.GET)
+    page = numbered_page(filters.apply(gates, member), request.GET)
     holders = dict(Claim.objects.filter(gate__in=page.rows).values_list("gate", "holder"))
     # With the reader among them it is one query whoever else is named.
     actors = [member.actor, *holders.values(), *(gate.closed_by for gate in page.rows)]

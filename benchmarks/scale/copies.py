@@ -76,7 +76,7 @@ _CHANGES: dict[type[Model], dict[str, str]] = {
 }
 
 
-def ticket(number: int) -> str:
+def _ticket(number: int) -> str:
     return f"ORD-{100_000 + number * 7_919 % 900_000}"
 
 
@@ -98,7 +98,7 @@ def _plan(seeds: dict[str, Share], count: int, reviewers: list[str]) -> list[tup
         age: timedelta = share.oldest * dice.random() ** (1 if share in ENDED else 2)
         began, size = now - max(age, lasted * pace), round(dice.lognormvariate(0, 0.5), 2)
         name = f"{dice.choice(FIRST_NAMES)} {dice.choice(SURNAMES)}"
-        words = name, ticket(number), customer(number), dice.choice(reviewers)
+        words = name, _ticket(number), customer(number), dice.choice(reviewers)
         rows.append((UUID(int=dice.getrandbits(128), version=4), seed, seed_began, began, pace, size, *words))
     return sorted(rows, key=lambda row: row[3])
 

@@ -58,6 +58,9 @@ def _stage(sessions: int, done: str) -> Iterator[None]:
 
 
 def _fill(sessions: int) -> Tenant:
+    with connection.cursor() as cursor:  # so that checkpoints do not slow the fill
+        cursor.execute("ALTER SYSTEM SET max_wal_size = '8GB'")
+        cursor.execute("SELECT pg_reload_conf()")
     tenant = create_tenant("scale", "Benchmark")
     governor_of(str(tenant.id))
     readers = [

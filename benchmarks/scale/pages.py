@@ -16,7 +16,7 @@ from accounts.paging import ROWS_ON_A_PAGE
 from approvals.models import LARGEST_FIRST, Gate, GateStatus
 from audit.models.trail import TrailEntry
 from audit.trail.paging import _cursor
-from benchmarks.scale.copies import FIRST_NAMES, SURNAMES, customer, ticket
+from benchmarks.scale.copies import FIRST_NAMES, SURNAMES, customer
 from benchmarks.scale.filling import READERS
 from benchmarks.scale.seeds import LONG_CALL
 from console.overview.scope import PERIODS, Scope
@@ -25,13 +25,6 @@ from sessions.models import URGENCY, Session, Subject
 from sessions.timeline import EVENTS_ON_A_PAGE
 
 _LATER_PAGE = 15
-_SEARCHES = {
-    "one": ticket(77),
-    "1 in 100": SURNAMES[0],
-    "1 in 10": FIRST_NAMES[0],
-    "none": "ORD-0000",
-    "two letters": "zq",
-}
 
 
 @dataclass(frozen=True)
@@ -68,6 +61,19 @@ def _first(rows: QuerySet[Any], column: str = "pk", page: int = 1) -> list[str]:
     return [*map(str, found)]
 
 
+def _searches(tenant: Tenant) -> dict[str, str]:
+    """By how many sessions they hit."""
+    decided = Session.objects.filter(tenant=tenant, workflow="closure", status="completed")
+    ticket = decided.earliest("started_at").reference.split()[-1]
+    return {
+        "one": ticket,
+        "1 in 100": SURNAMES[0],
+        "1 in 10": FIRST_NAMES[0],
+        "none": "ORD-0000",
+        "two letters": "zq",
+    }
+
+
 def _inbox(tenant: Tenant) -> Pages:
     def listing(query: str, gates: QuerySet[Gate], page: int = 1, **more: Any) -> Page:
         return Page(f"/inbox/?{query}&page={page}", r'<a id="gate-([^"]+)"', _first(gates, page=page), **more)
@@ -92,7 +98,7 @@ def _inbox(tenant: Tenant) -> Pages:
         "inbox, done, largest",
         listing("show=done&sort=amount", done.order_by(LARGEST_FIRST, "-closed_at", "pk")),
     )
-    for hits, term in _SEARCHES.items():
+    for hits, term in _searches(tenant).items():
         found = Q(words__icontains=term) | Q(stream__session__reference__icontains=term)
         yield f"inbox search, done, {hits}", listing(f"show=done&q={term}", done.filter(found))
         if hits not in ("one", "1 in 100"):  # there, the smaller inbox would have fewer rows to show
@@ -123,7 +129,7 @@ def _board(tenant: Tenant) -> Pages:
         yield f"board, {status}", listing(f"status={status}", sessions.filter(status=status))
     handed = sessions.filter(with_people=True).order_by(URGENCY, "started_at", "pk")
     yield "board, handed to people", listing("queue=people", handed)
-    for hits, term in _SEARCHES.items():
+    for hits, term in _searches(tenant).items():
         yield f"board search, {hits}", listing(f"q={term}", sessions.filter(reference__icontains=term))
     theirs = sessions.filter(pk__in=Subject.objects.filter(subject=customer(77)).values("stream"))
     yield "board search, a customer", listing(f"q={customer(77)}", theirs)

@@ -1,5 +1,6 @@
 """One installation, held open by a process of its own between the calls that it is sent."""
 
+import gc
 import logging
 import os
 import time
@@ -36,6 +37,7 @@ def enter(home: Path, sessions: int) -> dict[str, int]:
         ) from violation  # it cannot be sent back as it is
     _pages.update(import_module("benchmarks.scale.pages").pages_of(tenant))
     _idle.update(import_module("benchmarks.scale.idling").JOBS)
+    gc.freeze()  # a full collection of all that Django has loaded would land on some pages and not others
     return dict(filling.contents_of(tenant))
 
 

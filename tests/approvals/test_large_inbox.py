@@ -1,6 +1,6 @@
 import re
 
-from approvals.claims import claim, forget_finished_claims
+from approvals.claims import claim
 from approvals.models import Claim
 from gateway.asking import actions
 from gateway.asking.shapes import Ask
@@ -32,10 +32,10 @@ def test_the_badge_stops_counting(cast, ask, monkeypatch):
         assert words(cast.supervisor.client.get("/inbox/count/")) == shown
 
 
-def test_a_claim_is_forgotten_once_its_gate_has_closed(cast, ask):
-    waiting, decided = ask(5), ask(6)
+def test_a_new_claim_clears_away_those_on_closed_gates(cast, ask):
+    waiting, decided, latest = ask(5), ask(6), ask(7)
     for gate in (waiting, decided):
         claim(cast.supervisor.member, gate)
-    cast.supervisor.sign(decided)
-    forget_finished_claims()
-    assert [each.pk for each in Claim.objects.filter(tenant=cast.tenant)] == [waiting.pk]
+    cast.second_supervisor.sign(decided)
+    claim(cast.supervisor.member, latest)
+    assert {each.pk for each in Claim.objects.filter(tenant=cast.tenant)} == {waiting.pk, latest.pk}
