@@ -1,6 +1,8 @@
 """An event names its actor by a random id. This finds the name that people know them by."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from accounts.models import ApiToken, Member
 from ledger.prepared import run
@@ -13,13 +15,25 @@ _FIXED = {
     "customer": "The customer",
     "sso": "Single sign-on",
 }
+_remembered: ContextVar[dict[str, str] | None] = ContextVar("remembered_names", default=None)
+
+
+@contextmanager
+def remembering_names(known: dict[str, str]) -> Iterator[None]:
+    """A name never changes, so within the block none is looked up twice. `known` must serve one tenant only."""
+    token = _remembered.set(known)
+    try:
+        yield
+    finally:
+        _remembered.reset(token)
 
 
 def actor_names(tenant: object, actors: Iterable[str]) -> dict[str, str]:
+    if (known := _remembered.get()) is None:
+        known = {}
     parts = {actor: actor.partition(":") for actor in set(actors)}
-    names = {actor: _FIXED.get(sort, name) for actor, (sort, _, name) in parts.items()}
     for wanted, model in (("member", Member), ("token", ApiToken)):
-        if ids := [name for sort, _, name in parts.values() if sort == wanted]:
+        if ids := [name for actor, (sort, _, name) in parts.items() if sort == wanted and actor not in known]:
             found = run(_NAMES.format(table=model._meta.db_table), tenant=str(tenant), ids=ids)
-            names |= {f"{wanted}:{identity}": name for identity, name in found}
-    return names
+            known |= {f"{wanted}:{identity}": name for identity, name in found}
+    return {actor: known.get(actor, _FIXED.get(sort, name)) for actor, (sort, _, name) in parts.items()}

@@ -1,12 +1,14 @@
 import os
 from importlib import import_module
 
+import django
 from channels.routing import ProtocolTypeRouter
-from django.core.asgi import get_asgi_application
+
+from config.handler import OneThreadHandler
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 
-_django = get_asgi_application()
+django.setup(set_prefix=False)
 # These import models, so Django must be set up first.
-_pages = import_module("console.bodies").within_size(_django)
+_pages = import_module("console.bodies").within_size(OneThreadHandler())
 application = ProtocolTypeRouter({"http": _pages, "websocket": import_module("console.sockets").application})

@@ -21,9 +21,6 @@ _DETAIL = (
 
 
 class OutageMiddleware(MiddlewareMixin):
-    # As the innermost, this puts the whole chain on one thread. Each hook would otherwise change threads twice.
-    async_capable = False
-
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         return _unavailable(request, error) if is_outage(error) else None
 

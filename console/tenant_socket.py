@@ -5,10 +5,11 @@ board's tabs, it brings the board itself.
 """
 
 import asyncio
-from collections import defaultdict
+import time
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
 from uuid import UUID
+from weakref import WeakValueDictionary
 
 from django.http import HttpRequest, QueryDict
 from django.template.loader import render_to_string
@@ -25,13 +26,16 @@ from stateward._codec import dumps
 
 _PAUSE_SECONDS = 1.0
 # A tenant's inboxes and searches take turns, so that any number of them cost the same and never come all at once.
-LISTS_A_SECOND = 4
+# One costs as much as dozens of timeline rows, so a turn is longer while the process uses this much of a core.
+TURN_SECONDS, _LONGEST_TURN_SECONDS, _BUSY = 0.1, 0.5, 0.4
 _TABS = ("", "queue=people", *(f"status={status}" for status, _ in STATUS_CHOICES))
 
-_next_turn: defaultdict[UUID, float] = defaultdict(float)
+_turns: WeakValueDictionary[UUID, asyncio.Lock] = WeakValueDictionary()
 
 
 class TenantSocket(LedgerSocket):
+    count_sent = ""
+
     def admits(self, member: Member) -> bool:
         return True
 
@@ -52,15 +56,23 @@ class TenantSocket(LedgerSocket):
         _COUNTS.add(self)
 
     async def _tell_in_turn(self) -> None:
-        tenant = self.member.tenant_id
+        turn = _turns.setdefault(self.member.tenant_id, asyncio.Lock())
         while await self._moved.wait():
-            now = asyncio.get_running_loop().time()
-            turn = max(now, _next_turn[tenant])
-            _next_turn[tenant] = turn + 1 / LISTS_A_SECOND
-            await asyncio.sleep(turn - now)
-            self._moved.clear()
-            self.post("lists", notice_text(self._latest))
-            await asyncio.sleep(_PAUSE_SECONDS)
+            async with turn:
+                self._moved.clear()
+                self.post("lists", notice_text(self._latest))
+                again = time.monotonic() + _PAUSE_SECONDS
+                await _end_of_turn()
+            await asyncio.sleep(again - time.monotonic())
+
+
+async def _end_of_turn() -> None:
+    began, spent = time.monotonic(), time.process_time()
+    while True:
+        await asyncio.sleep(TURN_SECONDS)
+        elapsed = time.monotonic() - began
+        if elapsed >= _LONGEST_TURN_SECONDS or time.process_time() - spent < elapsed * _BUSY:
+            return
 
 
 def _involved(tenant: UUID) -> set[str]:
@@ -81,7 +93,9 @@ def _counts(due: Sequence[TenantSocket]) -> Iterator[Post]:
             texts[alike] = dumps(
                 {"count": render_to_string("approvals/_count.html", inbox_count(member))}
             ).decode()
-        yield Post(socket, "count", texts[alike])
+        if socket.count_sent != texts[alike]:
+            socket.count_sent = texts[alike]
+            yield Post(socket, "count", texts[alike])
 
 
 def _boards(due: Sequence[TenantSocket]) -> Iterator[Post]:

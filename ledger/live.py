@@ -18,7 +18,7 @@ from ledger.notices import NOTIFY_CHANNEL
 
 logger = logging.getLogger(__name__)
 
-_MERGE_SECONDS = 0.01
+_MERGE_SECONDS = 0.025
 _RECONNECT_SECONDS = 1
 
 

@@ -14,34 +14,36 @@ from weakref import WeakValueDictionary
 from django.db import Error
 
 from accounts.models import Member
+from accounts.names import remembering_names
 from ledger.live import Notice, stream_group
+from ledger.stretches import stored_stretches
 from sessions.models import Session
-from sessions.queueing import with_queue
+from sessions.queueing import sessions_with_queue
 from sessions.sockets import LedgerSocket, Post, Rounds, notice_text
-from sessions.watching import LeftToPages, Watched
+from sessions.watching import LeftToPages, News, Watched
 from stateward._engine.state import Status
+from stateward._record.events import Stored
 
 logger = logging.getLogger(__name__)
 
 # A state costs several timeline rows to render. So while sessions run, this many a second are sent at once, and
 # the rest wait until their session stops running, or for this long.
-PROMPT_STATES_A_SECOND = 5
+PROMPT_STATES_A_SECOND = 3
 STATE_WAITS_SECONDS = 1.0
 
-_SESSIONS = with_queue(Session.objects.select_related("stream"))
 _watched: WeakValueDictionary[str, Watched] = WeakValueDictionary()
 
 
 class SessionSocket(LedgerSocket):
     session: str
     watched: Watched | None = None
-    state_sent = _heard = 0
+    seq_sent = state_sent = _heard = 0
     state_is_overdue = False
     _reminder: asyncio.TimerHandle | None = None
 
     def admits(self, member: Member) -> bool:
         self.session = str(self.scope["url_route"]["kwargs"]["session_id"])
-        return Session.objects.filter(pk=self.session, tenant=member.tenant).exists()
+        return Session.objects.filter(stream__id=self.session, tenant=member.tenant).exists()
 
     def begin(self) -> None:
         self.listen(stream_group(self.session), self._hear)
@@ -56,6 +58,7 @@ class SessionSocket(LedgerSocket):
 
     def _hear(self, notice: Notice | None) -> None:
         if notice is None:
+            self.seq_sent = 0
             self.post("missed", notice_text(None))
         if notice or self.watched:
             _ROUNDS.add(self)
@@ -84,24 +87,38 @@ _PROMPT_STATES = _Allowance()
 
 
 def _compose(due: Sequence[SessionSocket]) -> Iterator[Post]:
+    """Makes the same few queries for any number of sessions. After each, it must wait for the interpreter."""
     audiences = defaultdict(list)
     for socket in due:
         audiences[socket.session].append(socket)
-    for session in _SESSIONS.filter(pk__in=list(audiences)):
-        audience = audiences[str(session.pk)]
-        posts = _parts_or_none(session, audience)
+    sessions = {str(session.pk): session for session in sessions_with_queue(list(audiences))}
+    shown = {
+        each.session: watched for each in due if (watched := each.watched) and not watched.is_left_to_pages
+    }
+    lacking = stored_stretches(
+        {
+            name: span
+            for name, session in sessions.items()
+            if name in shown and (span := shown[name].lacks(session))
+        }
+    )
+    for name, session in sessions.items():
+        pages = [socket for socket in audiences[name] if socket.watched]
+        posts = _parts_or_none(session, shown[name], lacking.get(name, []), pages) if name in shown else []
         served = {post.socket for post in posts if post.topic == "timeline"}
-        notice = notice_text(Notice(str(session.pk), session.stream.seq))
-        yield from (Post(socket, "timeline", notice) for socket in audience if socket not in served)
+        for socket in audiences[name]:
+            if socket not in served and socket.seq_sent != session.stream.seq:
+                yield Post(socket, "timeline", notice_text(Notice(name, session.stream.seq)))
+            socket.seq_sent = session.stream.seq
         yield from posts
 
 
-def _parts_or_none(session: Session, audience: list[SessionSocket]) -> list[Post]:
-    watched = next(filter(None, (socket.watched for socket in audience)), None)
-    if watched is None or watched.is_left_to_pages:
-        return []
+def _parts_or_none(
+    session: Session, watched: Watched, lacking: list[Stored], audience: list[SessionSocket]
+) -> list[Post]:
     try:
-        return list(_parts(session, watched, [socket for socket in audience if socket.watched]))
+        with remembering_names(watched.names):
+            return list(_parts(watched.catch_up(session, lacking), audience))
     except Error:
         raise
     except Exception as error:
@@ -111,8 +128,7 @@ def _parts_or_none(session: Session, audience: list[SessionSocket]) -> list[Post
         return [Post(socket, "missed", notice_text(None)) for socket in audience]
 
 
-def _parts(session: Session, watched: Watched, audience: list[SessionSocket]) -> Iterator[Post]:
-    news = watched.catch_up(session)
+def _parts(news: News, audience: list[SessionSocket]) -> Iterator[Post]:
     is_prompt = bool(news.rows) and (news.state.status != Status.RUNNING or _PROMPT_STATES.take())
     for socket in audience:
         if news.rows:

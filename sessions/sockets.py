@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncWebsocketConsumer
+from django.db import connection
 
 from accounts.access import member_of
 from accounts.models import Member
@@ -176,6 +177,7 @@ class Rounds(Generic[Socket]):
             await pause
 
     def _prepare(self, due: Sequence[Socket]) -> tuple[list[Post], set[Socket]]:
+        connection.ensure_connection()  # one wait for the pool, and not one for each query
         # In this order, nothing that was committed after someone lost their access can reach them.
         posts = list(self._compose(due))
         return posts, set(compress(due, lapsed([socket.admitted_on for socket in due])))

@@ -1,12 +1,12 @@
 """A session that pages have open: its state, kept in memory, and its parts, rendered once for all who are alike."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from functools import reduce
 
 from django.template.loader import render_to_string
 
 from accounts.models import Member
-from ledger.reading import read_events
+from ledger.reading import unseal_all
 from sessions import timeline
 from sessions.models import Session
 from sessions.session_page import standing, state_shown
@@ -14,6 +14,7 @@ from sessions.states import after_event, load_state
 from sessions.stepping_in import may_step_in
 from stateward._codec import JsonObject, dumps
 from stateward._engine.state import SessionState
+from stateward._record.events import Stored
 
 # Past either size pages fetch for themselves, which holds up no other session and keeps nothing in memory.
 LARGEST_STATE_BYTES = 1024 * 1024
@@ -36,7 +37,8 @@ class News:
         context = standing(member, self._session, self.state)
         if (alike := tuple(context["controls"].values())) not in self._texts:
             shown = render_to_string(
-                "sessions/_updates.html", context | {"rows": self.rows, "shown": self.state.seq}
+                "sessions/_updates.html",
+                context | {"rows": self.rows, "shown": self.state.seq, "pinned": None},
             )
             self._texts[alike] = self._message({"after": self.rows[0].header.seq - 1, "timeline": shown})
         return self._texts[alike]
@@ -59,18 +61,24 @@ class News:
 class Watched:
     def __init__(self) -> None:
         self.is_left_to_pages = False
+        self.names: dict[str, str] = {}
         self._state: SessionState | None = None
 
-    def catch_up(self, session: Session) -> News:
-        """It has no rows if nothing is new, or if more is than one message should hold."""
+    def lacks(self, session: Session) -> tuple[int, int] | None:
+        """The events to read. None if there is no state to go on from, or more are new than a message holds."""
+        seq = session.stream.seq
+        if self._state and 0 <= seq - self._state.seq <= timeline.EVENTS_ON_A_PAGE:
+            return self._state.seq, seq
+        return None
+
+    def catch_up(self, session: Session, lacking: Iterable[Stored]) -> News:
         if session.erasure:  # the state in memory still has what was erased
             raise LeftToPages
-        stream, seq, before = str(session.pk), session.stream.seq, self._state
-        if before is None or not 0 <= seq - before.seq <= timeline.EVENTS_ON_A_PAGE:
-            events, self._state = [], load_state(stream, seq)
+        events = list(unseal_all(str(session.pk), lacking))
+        if self._state and self.lacks(session):
+            self._state = reduce(after_event, events, self._state)
         else:
-            events = list(read_events(stream, before.seq, seq))
-            self._state = reduce(after_event, events, before)
+            self._state = load_state(str(session.pk), session.stream.seq)
         if sum(cell.size for cell in self._state.cells.values()) > LARGEST_STATE_BYTES:
             raise LeftToPages
         return News(session, self._state, timeline.rows_of(session, events))

@@ -5,6 +5,7 @@
 const LONGEST_WAIT_MS = 10_000;
 const GRACE_MS = 1500;
 const RETRY_MS = 3000;
+const FRESH_MS = 5000;
 const TOO_MANY_SOCKETS = 1013;
 
 const troubles = new Set();
@@ -92,12 +93,18 @@ function readTenantSocket() {
   const count = document.getElementById("inbox-count");
   const list = document.querySelector('[hx-trigger*="tenant-advanced"]:not(#inbox-count)');
   const query = list ? `?lists=${encodeURIComponent(list.getAttribute("hx-get"))}` : "";
+  let pushedAt = 0;
   readSocket(count.closest("[data-socket]"), query, (message) => {
     const [part, html] = "count" in message ? [count, message.count] : [list, message.board];
     if (html === undefined) document.body.dispatchEvent(new CustomEvent("tenant-advanced", { detail: "lists" }));
     else if (isFetching(part)) return false;
     else swapIn(part, html);
+    if ("board" in message) pushedAt = Date.now();
     return true;
+  });
+  // The board also looks by itself, which it need not do while it is being sent.
+  list?.addEventListener("htmx:confirm", (event) => {
+    if (event.target === list && !event.detail.triggeringEvent && Date.now() - pushedAt < FRESH_MS) event.preventDefault();
   });
   count.addEventListener("htmx:confirm", (event) => {
     if (event.detail.triggeringEvent?.detail === "lists") event.preventDefault();

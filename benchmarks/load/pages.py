@@ -16,7 +16,7 @@ from websockets.asyncio.client import ClientConnection, connect
 from benchmarks.chaos.parts import HOST, PATIENCE_SECONDS, HarnessError
 
 BOARD, INBOX = "/sessions/", "/inbox/"
-_BOARD_POLL_SECONDS = 15
+_BOARD_POLL_SECONDS, _FRESH_SECONDS = 15, 5
 _ROW = re.compile(r'<li id="event-(\d+)"')
 
 
@@ -100,7 +100,8 @@ class Page:
         # People did not open their boards all in the same second.
         await asyncio.sleep(random.uniform(0, _BOARD_POLL_SECONDS))
         while self.listing == BOARD:
-            self.list.ask()
+            if time.time() - max(self.boards, default=0) > _FRESH_SECONDS:
+                self.list.ask()
             await asyncio.sleep(_BOARD_POLL_SECONDS)
 
     async def _read_tenant(self, line: ClientConnection) -> None:

@@ -23,7 +23,7 @@ from benchmarks.chaos.stack import Stack
 from benchmarks.load.pages import BOARD, INBOX, Caller, Page, SessionPage
 from benchmarks.load.plan import Plan
 
-WARM_UP_SECONDS = 2
+WARM_UP_SECONDS = 3
 _GATES_AT_FIRST = 50
 _LONG_MESSAGES, _LONG_MESSAGE_BYTES = 6, 9000
 _PATIENCE_SECONDS = 60

@@ -23,7 +23,9 @@ def test_each_member_of_a_round_gets_their_own_count(cast):
     ]:
         setattr(gate, field, value)
         gate.save()
-        posts = tenant_socket._counts([SimpleNamespace(member=person.member) for person in people])
+        posts = tenant_socket._counts(
+            [SimpleNamespace(member=person.member, count_sent="") for person in people]
+        )
 
         counts = [json.loads(post.text)["count"] for post in posts]
         assert counts == [person.client.get("/inbox/count/").text for person in people]
@@ -77,7 +79,7 @@ def test_boards_of_one_round_are_shared_only_within_a_tenant_and_a_tab(cast):
 
 
 def test_lists_take_turns_within_their_own_tenant(cast, monkeypatch):
-    monkeypatch.setattr(tenant_socket, "LISTS_A_SECOND", 1 / 3600)
+    monkeypatch.setattr(tenant_socket, "TURN_SECONDS", 3600)
     cookies = [cookie_of(person) for person in (cast.support, cast.support, cast.outsiders.support)]
 
     async def listen():

@@ -1,17 +1,21 @@
 """What a socket brings must be what the page would have fetched, and only for those who may still fetch it."""
 
 import asyncio
+import json
 from datetime import timedelta
 
 import pytest
 from channels.db import database_sync_to_async
 from django.contrib.sessions.models import Session as SignIn
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from accounts.actions import set_roles
 from examples.refund import refund
 from ledger.live import Notice, _bridge, stream_group
 from sessions import session_socket, watching
+from sessions.models import Work
 from sessions.stepping_in import leave_note, take_over
 from tests.audit.erasure.support import ENDS, WAITS, erase
 from tests.browser.sockets import cookie_of, opened
@@ -28,9 +32,9 @@ def parts_of(session):
 
 
 async def until_ready(socket):
-    """The bridge listens, and the state is in memory."""
+    """The bridge listens, the state is in memory, and no round is under way."""
     await socket.message(lambda message: message == {})
-    await socket.message(lambda message: "seq" in message)
+    await session_socket._ROUNDS._task
 
 
 async def in_one_round(session, change):
@@ -86,6 +90,41 @@ def test_each_member_is_sent_what_they_would_have_fetched(cast, session, change)
         assert message["after"] == after
         assert message["timeline"] == person.client.get(f"/sessions/{session.pk}/updates/?after={after}").text
         assert message["state"] == person.client.get(f"/sessions/{session.pk}/state/").text
+
+
+def test_why_a_session_queues_is_sent_too(cast):
+    session, member = cast.start(refund, run=False, message="Hello"), cast.support.member
+
+    def change():
+        leave_note(member, session, "Slow", after=0)
+        Work.objects.filter(stream=session.pk).update(waits_for="lock:any")
+
+    [message] = pushed(session, [cast.support], change)
+
+    assert "Waiting for a lock" in message["timeline"]
+
+
+def test_a_round_makes_as_many_queries_for_three_sessions_as_for_one(cast):
+    def queries_for(count):
+        sessions = [cast.start(refund, message="Hello") for _ in range(count)]
+        due = [session_socket.SessionSocket() for _ in sessions]
+        for socket, session in zip(due, sessions, strict=True):
+            socket.member, socket.session, socket.watched = (
+                cast.support.member,
+                str(session.pk),
+                watching.Watched(),
+            )
+        list(session_socket._compose(due))
+        for message in ("Hello again", WAITS):  # the first has the names looked up
+            for session in sessions:
+                cast.send(session, message=message)
+            with CaptureQueriesContext(connection) as queries:
+                posts = list(session_socket._compose(due))
+        assert sum("after" in json.loads(post.text) for post in posts) == count
+        assert all(json.loads(post.text)["stream"] == post.socket.session for post in posts)
+        return len(queries)
+
+    assert queries_for(3) == queries_for(1)
 
 
 def test_watchers_who_are_alike_share_one_rendering(cast, session, monkeypatch):

@@ -2,6 +2,7 @@ import errno
 import gc
 import math
 import socket
+import sys
 from typing import Any
 
 import uvicorn
@@ -39,10 +40,17 @@ class Command(BaseCommand):
         )
         with _listen(settings.STATEWARD_HOST, settings.STATEWARD_PORT) as listener:
             config.load()
-            get_resolver().url_patterns  # noqa: B018 (imports every view)
-            gc.freeze()  # a full collection would walk all the code, and hold up every socket meanwhile
+            _keep_pauses_short()
             lifeline.report_ready()  # From here on, connections queue until they are served.
             _Server(config).run(sockets=[listener])
+
+
+def _keep_pauses_short() -> None:
+    get_resolver().url_patterns  # noqa: B018 (imports every view)
+    gc.freeze()  # a full collection would walk all that code, and hold up every socket meanwhile
+    gc.set_threshold(20_000)
+    # After each query a thread waits this long for one that renders a page. The default is 5 ms.
+    sys.setswitchinterval(0.001)
 
 
 class _Server(uvicorn.Server):
