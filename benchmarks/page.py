@@ -40,18 +40,21 @@ def _saved(name: str) -> Result:
     try:
         result = json.loads(Path(name).read_bytes().strip().rpartition(b"\n")[2])
     except OSError as error:
-        raise argparse.ArgumentTypeError(f"cannot read {name}: {error.strerror}") from None
+        raise ValueError(f"cannot read {name}: {error.strerror}") from None
     except ValueError:
         result = None
     if not isinstance(result, dict) or "machine" not in result:
-        raise argparse.ArgumentTypeError(f"the last line of {name} is not the JSON that `make bench` prints")
+        raise ValueError(f"the last line of {name} is not the JSON that `make bench` prints")
     return result
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.page", description=__doc__)
-    parser.add_argument("results", nargs="+", type=_saved, metavar="FILE", help="a later one overrides")
-    result = {key: value for saved in parser.parse_args().results for key, value in saved.items()}
+    parser.add_argument("results", nargs="+", metavar="FILE", help="a later one overrides")
+    try:
+        result = {key: value for name in parser.parse_args().results for key, value in _saved(name).items()}
+    except ValueError as error:
+        parser.error(str(error))
     PAGE.write_text(rewritten(PAGE.read_text(), result))
     if "rounds" in result:
         CHART.write_text(chart.draw(result["rounds"]))

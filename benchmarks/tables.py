@@ -1,5 +1,6 @@
 """The tables of a result, in Markdown that also reads well in a terminal."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -127,7 +128,7 @@ def at_scale(result: Result) -> str:
     """A page's views share the first word of their names."""
     pages: dict[str, dict[str, Result]] = {}
     for name, view in (result["scale"]["pages"] | result["scale"]["idle"]).items():
-        pages.setdefault(name.split()[0].rstrip(",:"), {})[name] = view
+        pages.setdefault(re.split(r"\W", name)[0], {})[name] = view
     rows = [["worst view of each page", "of", "ms at a tenth", "ms at full size", "ratio", "queries"]]
     for views in pages.values():
         name, view = max(views.items(), key=lambda each: each[1]["ratio"])
