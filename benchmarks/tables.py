@@ -133,7 +133,7 @@ def at_scale(result: Result) -> str:
     for views in pages.values():
         name, view = max(views.items(), key=lambda each: each[1]["ratio"])
         times = (number(view[key]) for key in ("small_ms", "large_ms", "ratio"))
-        queries = " and ".join(map(str, dict.fromkeys([view["small_queries"], view["large_queries"]])))
+        queries = " and ".join(map(str, dict.fromkeys([view["small_queries"], view["queries"]])))
         rows.append([name, str(len(views)), *times, queries])
     return _table(rows)
 

@@ -92,9 +92,9 @@ def test_the_arithmetic_on_paper():
 
 
 def test_each_page_at_scale_shows_its_worst_view():
-    def view(large_ms, large_queries=4):
+    def view(large_ms, queries=4):
         times = {"small_ms": 10, "large_ms": large_ms, "ratio": large_ms / 10}
-        return times | {"small_queries": 4, "large_queries": large_queries}
+        return times | {"small_queries": 4, "queries": queries}
 
     pages = {"inbox": view(11), "inbox search, rare": view(20), "inbox, done": view(12), "board": view(10, 5)}
     rows = rows_of(tables.at_scale({"scale": {"pages": pages, "idle": {}}}))
