@@ -59,8 +59,8 @@ class Filters:
             return Q(closed_at__isnull=False)
         claims = Claim.objects.filter(tenant=member.tenant_id, gate=OuterRef("pk"))
         claimed = {
-            "mine": Exists(claims.filter(holder=member.actor)),
-            "unassigned": ~Exists(claims.exclude(holder="")),
+            "mine": Q(Exists(claims.filter(holder=member.actor))),
+            "unassigned": Q(~Exists(claims.exclude(holder=""))),
         }
         return Q(status=GateStatus.OPEN) & claimed.get(self.show, Q())
 

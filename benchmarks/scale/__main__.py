@@ -58,7 +58,9 @@ def measure(folder: Path, sessions: int, rounds: int) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
-    parser.add_argument("--small", action="store_true", help="a quick trial: 2,000 sessions against 200")
+    parser.add_argument(
+        "--small", action="store_true", help="a trial on 2,000 sessions, too few for true ratios"
+    )
     parser.add_argument(
         "--keep", type=Path, metavar="FOLDER", help="keep the data there, for today's next run"
     )
