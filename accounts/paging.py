@@ -21,9 +21,15 @@ class Page(Generic[Row]):
     following: int | None
 
 
-def numbered_page(rows: QuerySet[Row], query: Mapping[str, Any]) -> Page[Row]:
+def numbered_page(
+    rows: QuerySet[Row], query: Mapping[str, Any], then: QuerySet[Row] | None = None
+) -> Page[Row]:
+    """`then` follows on from the last of `rows`."""
     number = query_number(query, "page", 1, least=1)
     start = (number - 1) * ROWS_ON_A_PAGE
     found = list(rows[start : start + ROWS_ON_A_PAGE + 1])
+    if then is not None and (room := ROWS_ON_A_PAGE + 1 - len(found)):
+        skipped = 0 if found or not start else start - rows.count()
+        found += then[skipped : skipped + room]
     following = number + 1 if len(found) > ROWS_ON_A_PAGE else None
     return Page(found[:ROWS_ON_A_PAGE], number, number - 1 or None, following)

@@ -16,6 +16,11 @@ class Usage(models.Model):
     tokens = models.BigIntegerField()
     money = models.DecimalField(max_digits=30, decimal_places=10)
 
+    class Meta:
+        indexes = (
+            models.Index(fields=["tenant", "workflow", "-tokens", "-started_at"], name="usage_dearest"),
+        )
+
     def __str__(self) -> str:
         return f"{self.tokens} tokens in {self.stream_id}"
 

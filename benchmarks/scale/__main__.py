@@ -13,8 +13,6 @@ from typing import Any
 from benchmarks.scale import site
 
 SIZES = ("small", "large")
-# A list behind the overview, which sorts one workflow's sessions of the whole period. It is timed and printed.
-OUTSIDE_THE_TARGET = {"overview/sessions/?workflow=refund"}
 
 
 def compare(sites: list[ProcessPoolExecutor], name: str, rounds: int) -> dict[str, float]:
@@ -44,11 +42,10 @@ def measure(folder: Path, sessions: int, rounds: int) -> dict[str, Any]:
             {name: compare(sites, name, rounds) for name in names}
             for names in sites[0].submit(site.names).result()
         )
-    worst = max(pages.keys() - OUTSIDE_THE_TARGET, key=lambda name: pages[name]["ratio"])
+    worst = max(pages, key=lambda name: pages[name]["ratio"])
     return {
         "pages_10x": pages[worst]["ratio"],
         "worst_page": worst,
-        "outside_the_target": sorted(OUTSIDE_THE_TARGET),
         "idle_10x": max(each["ratio"] for each in idle.values()),
         **held,
         "pages": pages,

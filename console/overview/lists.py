@@ -44,11 +44,18 @@ def sessions(request: MemberRequest) -> HttpResponse:
     if day := query_choice(request.GET, "day", [*map(str, scope.dates)]):
         dawn = datetime.fromisoformat(day).replace(tzinfo=UTC)
         rows = rows.filter(started_at__gte=dawn, started_at__lt=dawn + timedelta(days=1))
-    if workflow := _name(request, "workflow"):
-        rows, order = rows.filter(workflow=workflow), ["-tokens", *order]
     spent = rows.annotate(tokens=Coalesce("stream__usage__tokens", 0), money=F("stream__usage__money"))
+    if workflow := _name(request, "workflow"):
+        # Dearest first, in the order of Usage's index. Those that asked no model have no row there.
+        spent = spent.filter(workflow=workflow)
+        used = spent.filter(stream__usage__tenant=scope.tenant, stream__usage__workflow=workflow)
+        if not breaker:
+            used = used.filter(stream__usage__started_at__gte=scope.since)
+        dearest = used.order_by("-stream__usage__tokens", "-stream__usage__started_at", "pk")
+        page = numbered_page(dearest, request.GET, then=spent.filter(stream__usage=None).order_by(*order))
+    else:
+        page = numbered_page(spent.order_by(*order), request.GET)
     title = ["Sessions", outcome, workflow, day, breaker and f"waiting for {breaker}"]
-    page = numbered_page(spent.order_by(*order), request.GET)
     return _show(request, "sessions", title, scope=scope, page=page, timeless=breaker or day)
 
 

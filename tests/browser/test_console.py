@@ -187,6 +187,27 @@ def test_a_page_says_that_it_is_offline_and_then_catches_up(demo, supervisor):
     expect_whole_timeline(page, demo, session)
 
 
+def test_the_timeline_the_state_the_board_and_the_count_follow_with_no_request(demo, supervisor):
+    session = demo.start("refund", message="Hello")
+    eventually(lambda: demo.api(f"sessions/{session}")["status"] == "waiting_for_input")
+    page, board = supervisor(f"/sessions/{session}/"), supervisor("/sessions/")
+    for each in (page, board):
+        each.wait_for_load_state("networkidle")
+        expect(each.locator(".htmx-request")).to_have_count(0)
+        each.route("**/*", lambda route: route.fulfill(status=204))
+    before = int(page.locator("#inbox-count").inner_text() or 0)
+
+    demo.say(session, "INV-1001")
+    demo.gate_of(session)
+
+    expect_whole_timeline(page, demo, session)
+    expect(page.locator("#slot-refund")).to_contain_text("amount")
+    expect(page.locator("#inbox-count")).to_have_text(str(before + 1))
+    expect(board.locator(f"#session-{session}")).to_contain_text("Waiting for approval")
+    with page.expect_request("**/events/*/"):  # a row that was sent opens like any other
+        page.locator(".event summary").last.click()
+
+
 def test_someone_signed_out_meanwhile_signs_in_again_and_finds_their_reason(demo, browser):
     session = demo.start("refund", message="INV-1001")
     with browser.new_context(base_url=demo.installation.url) as context:

@@ -15,6 +15,7 @@ from console.overview.scope import Scope
 from examples.refund import refund
 from sessions.models import Work
 from tests.support.cast import open_gate, state_of
+from tests.support.running import run_to_rest
 
 
 def page(cast, path="/overview/"):
@@ -78,3 +79,17 @@ def test_a_breaker_shows_its_state_and_what_waits(cast, minutes, state):
 )
 def test_a_bad_filter_is_refused(cast, path):
     assert cast.auditor.client.get(f"/overview/{path}").status_code == 400
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 50])
+def test_a_workflows_sessions_are_listed_dearest_first_and_each_once(cast, monkeypatch, size):
+    monkeypatch.setattr("accounts.paging.ROWS_ON_A_PAGE", size)
+    unspent = [cast.start(refund, message="Hello", run=False) for _ in range(3)]
+    dear, cheap = (cast.start(refund, message=message) for message in ("INV-1001", "Hello"))
+    listed = []
+    for number in range(1, 7):
+        shown = page(cast, f"/overview/sessions/?workflow=refund&page={number}")
+        listed += re.findall(r'<li><a href="/sessions/([-\w]+)/', shown)
+    assert listed == [str(session.pk) for session in (dear, cheap, *reversed(unspent))]
+    for session in unspent:
+        run_to_rest(session.pk)
