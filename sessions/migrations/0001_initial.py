@@ -1,10 +1,28 @@
 import django.contrib.postgres.fields
+import django.contrib.postgres.indexes
 import django.db.models.deletion
 from django.db import migrations, models
 
 TRIGGERS = """
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON agent_sessions_storedmanifest
     FOR EACH STATEMENT EXECUTE FUNCTION stateward_refuse_change();
+"""
+
+# See sessions/search.py.
+SEARCH = """
+CREATE FUNCTION stateward_search_session() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF TG_OP = 'DELETE' THEN
+        DELETE FROM agent_sessions_searchentry WHERE id = OLD.stream_id;
+    ELSIF NEW.reference <> '' THEN
+        INSERT INTO agent_sessions_searchentry (id, tenant_id, kind, text)
+        VALUES (NEW.stream_id, NEW.tenant_id, 'session', upper(NEW.reference));
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER search AFTER INSERT OR DELETE ON agent_sessions_session
+    FOR EACH ROW EXECUTE FUNCTION stateward_search_session();
 """
 
 
@@ -65,6 +83,26 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Milestone",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "stream_id", "seq", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("seq", models.IntegerField()),
+                ("version", models.IntegerField()),
+                ("data", models.BinaryField()),
+                (
+                    "stream",
+                    models.ForeignKey(
+                        db_index=False, on_delete=django.db.models.deletion.CASCADE, to="ledger.stream"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="RequestKey",
             fields=[
                 (
@@ -99,6 +137,45 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="SearchEntry",
+            fields=[
+                ("id", models.UUIDField(primary_key=True, serialize=False)),
+                ("kind", models.CharField(max_length=10)),
+                ("text", models.TextField(help_text="In upper case.")),
+                (
+                    "grams",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.IntegerField(),
+                        help_text="Null until a worker has indexed it.",
+                        null=True,
+                        size=None,
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        to="ledger.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("grams__isnull", True)), fields=["tenant"], name="search_new"
+                    ),
+                    django.contrib.postgres.indexes.GinIndex(
+                        condition=models.Q(("grams__isnull", False)),
+                        fastupdate=False,
+                        fields=["grams"],
+                        name="search_grams",
+                    ),
+                ],
+            },
         ),
         migrations.CreateModel(
             name="Session",
@@ -158,6 +235,31 @@ class Migration(migrations.Migration):
                     models.Index(fields=["tenant", "started_at"], name="agent_sessi_tenant__e4317f_idx"),
                     models.Index(
                         fields=["tenant", "status", "started_at"], name="agent_sessi_tenant__73c7e9_idx"
+                    ),
+                    models.Index(
+                        models.F("tenant"),
+                        models.Case(
+                            models.When(status__in=["escalated"], then=0),
+                            models.When(status__in=["paused"], then=1),
+                            models.When(status__in=["waiting_for_approval"], then=2),
+                            models.When(status__in=["running", "waiting_for_input"], then=3),
+                            models.When(status__in=["completed", "rejected", "cancelled"], then=4),
+                        ),
+                        models.OrderBy(models.F("started_at"), descending=True),
+                        name="session_board",
+                    ),
+                    models.Index(
+                        models.F("tenant"),
+                        models.Case(
+                            models.When(status__in=["escalated"], then=0),
+                            models.When(status__in=["paused"], then=1),
+                            models.When(status__in=["waiting_for_approval"], then=2),
+                            models.When(status__in=["running", "waiting_for_input"], then=3),
+                            models.When(status__in=["completed", "rejected", "cancelled"], then=4),
+                        ),
+                        models.F("started_at"),
+                        condition=models.Q(("with_people", True)),
+                        name="session_queue",
                     ),
                     models.Index(
                         condition=models.Q(("parent__isnull", False)), fields=["parent"], name="session_forks"
@@ -224,4 +326,5 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.RunSQL([TRIGGERS]),
+        migrations.RunSQL([SEARCH]),
     ]
