@@ -18,7 +18,7 @@ from stateward._cli import main as stateward
 from tests.release.make_fixture import SUMS, files_of, sums_of
 from tests.release.stage import ROOT, Stage
 
-FIXTURES = sorted(path.parent for path in Path(__file__).resolve().parent.glob(f"format-*/{SUMS}"))
+FIXTURES = sorted(Path(__file__).resolve().parent.glob("format-*"))
 # It stands for the next release, and can run only on tables that are already filled.
 LATER_MIGRATION = """
 from django.db import migrations
