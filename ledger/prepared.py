@@ -1,7 +1,8 @@
 """Prepared statements, for the few queries that every step, start or signature makes.
 
 Building a query in the ORM takes several times as long as PostgreSQL takes to answer it. These join the thread's
-transaction if it has one, and raise Django's errors. Everything else should use the ORM.
+transaction if it has one, and raise Django's errors. A model that is used here may have no JSON field.
+Everything else should use the ORM.
 """
 
 import re
@@ -67,7 +68,7 @@ class PreparingConnection(psycopg.Connection[Row]):
         converter = self._converter = self._converter or Transformer(self)
         values = [parameters[each] for each in names]
         formats = [_BINARY if type(each) in _AS_THEY_ARE else _TEXT for each in values]
-        dumped = converter.dump_sequence(values, formats)
+        dumped: Any = converter.dump_sequence(values, formats)
         if (now := time.monotonic()) > self._replan_at:
             self._checked(server.exec_(b"DISCARD PLANS"))
             self._replan_at = now + REPLAN_SECONDS
@@ -131,7 +132,7 @@ def _insertion(model: type[models.Model]) -> str:
 
 
 def insert(row: models.Model) -> None:
-    """For a model that has no automatic key, JSON field or database default."""
+    """For a model that has no automatic key and no database default."""
     run(_insertion(type(row)), **row.__dict__)
 
 
