@@ -114,7 +114,7 @@ def test_metrics_count_what_the_worker_did(seen):
     metrics = seen.metrics
     assert metrics["stateward_gates_open", "default"] == 1
     assert metrics["stateward_gate_age_seconds", "default"] > 0
-    assert metrics["stateward_step_seconds_bucket", "+Inf", "tool"] == 2
+    assert metrics["stateward_step_seconds_bucket", "tool", "+Inf"] == 2
     assert metrics["stateward_step_seconds_sum", "model"] > 0
     assert metrics["stateward_queue_depth", "steps"] == metrics["stateward_record_trouble", "default"] == 0
     assert ("stateward_sealing_lag_seconds", "default") in metrics
