@@ -10,11 +10,15 @@ from ledger.models import Tenant
 from ledger.outages import is_outage
 from ledger.prepared import ByteStrings, insert, run, select, update
 
-pytestmark = pytest.mark.usefixtures("database")
-
 
 def new_tenant():
-    return Tenant(id=uuid4(), slug=uuid4().hex, name="Before")
+    return Tenant(id=uuid4(), slug=f"streamless-{uuid4().hex}", name="Before")
+
+
+@pytest.fixture(autouse=True)
+def _no_tenant_is_left_without_a_stream(database):
+    yield
+    Tenant.objects.filter(slug__startswith="streamless-").delete()
 
 
 @pytest.mark.parametrize(
