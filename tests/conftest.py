@@ -16,6 +16,9 @@ from tests.support.installation import Installation, is_our_setting
 # the conftest of a folder that is named on the command line is imported sooner, and may read the settings.
 for _name in filter(is_our_setting, list(os.environ)):
     del os.environ[_name]
+# Nor may the `ARGS` of `make test` reach a `make` that a test runs.
+for _name in ("ARGS", "MAKEFLAGS"):
+    os.environ.pop(_name, None)
 _HOME = tempfile.mkdtemp(prefix="stateward-tests-")
 os.environ.update(
     STATEWARD_HOME=_HOME,
