@@ -4,17 +4,16 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from datetime import datetime, timedelta
+from datetime import datetime
 
-from django.conf import settings
 from django.db import DatabaseError
-from django.utils import timezone
 
 from agents import breakers, fairness, quarantine
 from agents.models import Breaker
 from ledger.vault import keyed_digest
 from sessions.leases import Lease
 from sessions.permits import Full, return_permits, take_permits
+from sessions.waiting import next_look
 from stateward._engine.state import SessionState
 from stateward._loop.admission import Admission, Postponed
 
@@ -69,9 +68,8 @@ class Gatekeeper:
         try:
             take_permits(self._lease, permits, impatient_for=probe)
         except Full as full:
-            recheck = timezone.now() + timedelta(seconds=settings.STATEWARD_LEASE_SECONDS)
             raise (
-                BreakerOpen(admission.dependency, recheck) if full.name == probe else Postponed()
+                BreakerOpen(admission.dependency, next_look()) if full.name == probe else Postponed()
             ) from None
         return permits
 

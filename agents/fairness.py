@@ -3,15 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime, timedelta
 from threading import Lock
 
 from django.conf import settings
-from django.utils import timezone
 
 from ledger.waking import wake
 from sessions.leases import Lease
-from sessions.waiting import WakeUp, join_queue, join_queue_unleased, leave_queue, wake_next
+from sessions.waiting import WakeUp, join_queue, join_queue_unleased, leave_queue, next_look, wake_next
 from sessions.work import RUN_TASK
 from stateward._loop.admission import Postponed
 
@@ -24,15 +22,11 @@ def _queue(tenant: str) -> str:
     return f"tenant:{tenant}"
 
 
-def _patience() -> datetime:
-    return timezone.now() + timedelta(seconds=settings.STATEWARD_LEASE_SECONDS)
-
-
 def turn_away(session: str, branch: str, tenant: str) -> bool:
     """Queues the work if its tenant has no seat left, which is cheaper before it has a lease."""
     queue = _queue(tenant)
     full = len(_seated.get(queue, ())) >= settings.STATEWARD_TENANT_THREADS
-    if not (full and join_queue_unleased(session, branch, queue, _patience())):
+    if not (full and join_queue_unleased(session, branch, queue, next_look())):
         return False
     with _lock:
         _turned_away[queue] += 1
@@ -49,7 +43,7 @@ def _sit(queue: str, room: int, lease: Lease) -> bool:
         if len(seated) < room:
             seated.add(lease)
             return True
-    join_queue(lease, queue, _patience())
+    join_queue(lease, queue, next_look())
     with _lock:
         _turned_away[queue] += 1
     return False

@@ -74,15 +74,12 @@ def deliver(message_id: int, attempts: int) -> None:
 
 
 def wake_overdue() -> None:
-    if run(_ANY_DUE, now=timezone.now()):
-        _wake_overdue()
-
-
-@transaction.atomic
-def _wake_overdue() -> None:
     now = timezone.now()
-    overdue = OutboxMessage.objects.filter(due_at__lte=now).select_for_update(skip_locked=True)
-    found = dict(overdue.order_by("due_at").values_list("pk", "attempts")[:_SWEEP_BATCH])
-    OutboxMessage.objects.filter(pk__in=found).update(due_at=now + _delay(0))
-    for message_id, attempts in found.items():
-        wake(DELIVER_TASK, message_id, attempts)
+    if not run(_ANY_DUE, now=now):
+        return
+    with transaction.atomic():
+        overdue = OutboxMessage.objects.filter(due_at__lte=now).select_for_update(skip_locked=True)
+        found = dict(overdue.order_by("due_at").values_list("pk", "attempts")[:_SWEEP_BATCH])
+        OutboxMessage.objects.filter(pk__in=found).update(due_at=now + _delay(0))
+        for message_id, attempts in found.items():
+            wake(DELIVER_TASK, message_id, attempts)

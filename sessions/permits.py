@@ -5,17 +5,14 @@ A call takes all of its permits or none, and never waits while it holds one, so 
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from datetime import timedelta
 from hashlib import sha256
 
-from django.conf import settings
 from django.db import connection, transaction
 from django.db.models.functions import Now
-from django.utils import timezone
 
 from sessions.leases import Lease
 from sessions.models import Work
-from sessions.waiting import join_queue, wake_next
+from sessions.waiting import join_queue, next_look, wake_next
 from stateward._loop.store import LeaseLost
 
 
@@ -45,7 +42,7 @@ def take_permits(lease: Lease, wanted: Mapping[str, int], impatient_for: str | N
                 raise LeaseLost
             return
         if full[0] != impatient_for:
-            join_queue(lease, full[0], timezone.now() + timedelta(seconds=settings.STATEWARD_LEASE_SECONDS))
+            join_queue(lease, full[0], next_look())
     # This work may have been woken for a permit that it now cannot use, so pass that turn on.
     for name in wanted.keys() - full:
         wake_next(name)

@@ -3,8 +3,9 @@
 Whoever frees the thing wakes its queue. `until` is only for when they die first.
 """
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
+from django.conf import settings
 from django.utils import timezone
 
 from ledger.prepared import run
@@ -35,6 +36,11 @@ SELECT taken.* FROM first LEFT JOIN taken ON true
 
 WakeUp = tuple[str, str, str, str]
 """A session, its branch, its manifest and its tenant."""
+
+
+def next_look() -> datetime:
+    """The usual `until`: one lease from now."""
+    return timezone.now() + timedelta(seconds=settings.STATEWARD_LEASE_SECONDS)
 
 
 def join_queue(lease: Lease, queue: str, until: datetime) -> None:
