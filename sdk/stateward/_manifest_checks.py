@@ -245,6 +245,11 @@ class _Checks:
             refuse_if(
                 target in ENDINGS, f"{where} hands off to {target!r}. Use then= to reach an ending instead."
             )
+            refuse_if(
+                target == PERSON and "reason" not in handoff.payload.get("required", ()),
+                f"{where} hands off to a person, who is told why. "
+                'Give that handoff the payload {"type": "object", "required": ["reason"]}.',
+            )
         refuse_if(
             agent.chats and MESSAGE_SLOT not in self.manifest.slots,
             f"{where} chats, so the state needs the slot `{MESSAGE_SLOT}: Input[str]`.",

@@ -102,6 +102,13 @@ def test_an_agent_that_keeps_being_refused_escalates(cast):
     assert (agent.session.status, agent.turns()) == ("escalated", [])
 
 
+def test_an_agent_hands_off_to_a_person(cast):
+    referral = {"payload": {"type": "object", "required": ["reason"]}}
+    agent = at_billing(cast, changed("nodes.billing.handoffs.person", referral))
+    assert agent.send("hand-off", to="person").data["code"] == "bad_handoff"
+    assert agent.do("hand-off", to="person", payload={"reason": "Unsure"})["status"] == "escalated"
+
+
 def test_a_long_visit_keeps_a_snapshot_and_its_latest_entries(cast, monkeypatch):
     monkeypatch.setattr("stateward._limits.TURN_HISTORY", 4)
     agent = at_billing(cast)
@@ -242,6 +249,7 @@ def test_a_python_workflows_manifest_can_be_registered(cast):
         ("nodes.pay.arguments", "message", "only a request"),
         ("nodes.billing.writes", ["balance"], "a model writes only Proposals"),
         ("nodes.billing.then", "reveiw", "Did you mean 'review'"),
+        ("nodes.billing.handoffs.person", {}, '"required": ["reason"]'),
         ("nodes.review.policy.unless", "open('x')", "the only functions"),
         ("slots.balance.item", {"$ref": "#/elsewhere"}, "Only its own"),
         ("slots.balance.item", {"type": "string", "pattern": "a+"}, "pattern"),
