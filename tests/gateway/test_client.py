@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import httpx2
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, model_serializer
 
 import stateward.client
 from stateward import Refused
@@ -136,10 +136,23 @@ def test_a_function_that_raises_is_not_run_again(lax, error, status, then):
     assert ([each.status for each in lax.requests()], runs) == ([status], [1])
 
 
-@pytest.mark.parametrize("result", [object(), "x" * 300_000, {"$secret": 1}, float("nan")], ids=type)
+class Unwritable(BaseModel):
+    @model_serializer
+    def refuse(self):
+        raise OSError
+
+
+@pytest.mark.parametrize(
+    "result", [object(), "x" * 300_000, {"$secret": 1}, float("nan"), Unwritable()], ids=type
+)
 def test_a_result_that_cannot_be_stored_is_still_an_outcome(lax, result):
     assert lax.client.run(lax.client.ask("pay", {}, policy="refunds").id, lambda _: result) is result
     assert [(each.status, each.result[:9]) for each in lax.requests()] == [("done", repr(result)[:9])]
+
+
+def test_recording_an_iterator_leaves_its_items_to_the_caller(lax):
+    delete = requires_approval(policy="refunds", action="delete")(lambda: iter(["a", "b"]))
+    assert (list(delete()), [each.status for each in lax.requests()]) == (["a", "b"], ["done"])
 
 
 def test_every_answer_may_be_lost_once_and_there_is_still_one_request_and_one_effect(lax, monkeypatch):

@@ -4,7 +4,7 @@ import logging
 import math
 import random
 import time
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 from urllib.parse import quote
@@ -198,6 +198,8 @@ def _retry_after(response: httpx2.Response) -> int:
 
 def _recordable(result: object) -> Json:
     """An effect that has happened must be recorded, whatever it returned."""
+    if isinstance(result, Iterator):
+        return shorten(repr(result))  # reading a cursor or a file would leave its caller nothing
     try:
         check_bulk(result, "The result")
     except BadValue as error:
@@ -205,6 +207,6 @@ def _recordable(result: object) -> Json:
     try:
         value = conceal(plain(result, _depth=1), None, "The result")
         check_size(value, "The result")
-    except BadValue:
+    except Exception:  # a model's own serialiser may raise anything
         return shorten(repr(result))
     return value
