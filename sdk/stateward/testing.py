@@ -120,7 +120,9 @@ class MemorySession:
 
     def confirm(self, *, agreed: bool = True) -> None:
         """Answer, as the customer, the oldest gate that waits for their confirmation."""
-        self._submit(commands.Confirm(gate=self._gate(None).id, customer="customer:test", agreed=agreed))
+        waiting = (gate.id for gate in self._store.state.gates.values() if gate.awaits_customer)
+        gate = self._gate(next(waiting, None))
+        self._submit(commands.Confirm(gate=gate.id, customer="customer:test", agreed=agreed))
 
     def settle(self, outcome: commands.Outcome, result: object = None) -> None:
         """Say what became of an effect whose outcome is unknown."""

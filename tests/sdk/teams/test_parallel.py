@@ -71,6 +71,13 @@ def test_the_limit_on_branches():
     assert len(MemorySession(fan_out(bank), {"jobs": jobs}).get(Team.results)) == limits.BRANCHES
 
 
+def test_the_customer_confirms_each_branch_before_a_reviewer_signs_any():
+    session = MemorySession(fan_out(Bank(), gate=Policy(confirm=True)), {"jobs": [0, 1]})
+    for act in (session.confirm, session.confirm, session.approve, session.approve):
+        act()
+    assert session.status == "completed"
+
+
 def test_an_item_is_not_held_to_the_lists_own_length():
     @tool(writes=Team.sizes, effect="none")
     def double(job: int = each(Team.pair)) -> int:
