@@ -185,6 +185,8 @@ def to_plain(adapter: TypeAdapter[Any], value: object, where: str, most_bytes: i
 def property_schema(schema: JsonObject, name: str) -> JsonObject | None:
     """The schema of one field: {} where anything may be there, None where that field cannot be."""
     options = schema.get("anyOf") or schema.get("oneOf")
+    if not options and isinstance(schema.get("type"), list):
+        options = [schema | {"type": each} for each in schema["type"]]
     if options:
         found = [part for option in options if (part := property_schema(option, name)) is not None]
         return None if not found else found[0] if len(found) == 1 else {}

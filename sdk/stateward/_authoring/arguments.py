@@ -29,6 +29,8 @@ def check_argument(where: str, name: str, value: object, hint: Any) -> None:
 
 
 def _fix(name: str, value: Any, hint: Any) -> str | None:
+    if isinstance(value, set | frozenset):
+        return f"A set has no order, and the manifest's digest needs one. Write {name}=[...]."
     wanted = get_origin(hint) or hint
     if wanted is Sequence:
         if isinstance(value, str) or not isinstance(value, Collection):

@@ -98,11 +98,8 @@ class _Definition:
             )
         if not isinstance(self.options.get("preview"), Tool | None):
             raise WorkflowError('A preview must be a tool. Decorate it with @tool(effect="none").')
-        if (
-            isinstance(self.options.get("locks"), str)
-            or sum(source.one_item for source in self.reads.values()) > 1
-        ):
-            raise WorkflowError("A tool takes its locks as a list, and each(...) for one parameter at most.")
+        if sum(source.one_item for source in self.reads.values()) > 1:
+            raise WorkflowError("A tool takes each(...) for one parameter at most.")
         if not isinstance(self.options.get("deny", {}), Mapping):
             raise WorkflowError('Write deny={"condition": "the reason that the model is told"}.')
 
@@ -119,6 +116,7 @@ class Tool:
         check_argument(where, "writes", definition.writes, Slot | None)
         check_argument(where, "gate", definition.options.get("gate"), Policy | None)
         check_argument(where, "evidence", definition.options.get("evidence", ()), Sequence[Slot[Any]])
+        check_argument(where, "locks", definition.options.get("locks", ()), Sequence[str])
         self.name = name
         self._definition = definition
 

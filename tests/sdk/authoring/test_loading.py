@@ -93,6 +93,9 @@ REFUSALS = {
     "two tools named 'act'": lambda: shop(clerk(tools=[made(), made()])),
     "Decorate it with @tool": lambda: shop(step(untyped)),
     "'limit' is not a slot": lambda: shop(clerk(reads=["limit"])),
+    "has reads={<Input note>}. A set has no order": lambda: clerk(reads={Shop.note}),
+    "has role={'a'}. A set has no order": lambda: Policy(role={"a"}),
+    "has locks={'a'}. A set has no order": lambda: made(locks={"a"}),
     "'note' is not a slot": lambda: read("note"),
     "needs a type for its parameter 'order'": lambda: tool(effect="none")(untyped),
     "gives 'count' a Field as its default": lambda: tool(effect="none")(constrained),
@@ -150,6 +153,16 @@ def test_loading_refuses_by_name(message):
 def test_a_stored_manifest_with_an_unknown_tool(node):
     with pytest.raises(WorkflowError, match="unknown tool 'act'"):
         check_manifest(Manifest.build(shop(node).manifest | {"tools": {}}))
+
+
+def test_a_condition_reads_a_field_of_a_schema_that_lists_its_types():
+    def denying(source):
+        parameters = {"properties": {"about": ORDER | {"type": ["object", "null"]}}}
+        return shop(clerk(tools=[made(parameters=parameters, deny={source: "No."})]))
+
+    denying("args.about.order == 'A'")
+    with pytest.raises(WorkflowError, match="has no field 'id'"):
+        denying("args.about.id == 'A'")
 
 
 def test_the_limit_on_nodes():
