@@ -22,10 +22,8 @@ class Discounts(unittest.TestCase):
 
 
 def _run(folder: Path, *command: str) -> subprocess.CompletedProcess[str]:
-    bare = {
-        "PATH": os.environ.get("PATH", os.defpath),
-        "GIT_CONFIG_NOSYSTEM": "1",
-    }  # none of the server's secrets
+    # The command inherits none of the server's secrets.
+    bare = {"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_NOSYSTEM": "1"}
     return subprocess.run(
         command,
         cwd=folder,

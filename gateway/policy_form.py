@@ -10,7 +10,7 @@ from approvals.policy_words import UNITS, duration, policy_sentences
 from gateway.asking.manifests import TAKEN_NAMES, facts_read_by
 from gateway.asking.shapes import ACTION
 from gateway.models import RequestPolicy
-from gateway.policies import gate_of, set_policy
+from gateway.policies import USUAL_OUTCOME_SECONDS, gate_of, set_policy
 from stateward import _limits as limits
 from stateward._codec import JsonObject
 from stateward._errors import WorkflowError
@@ -23,7 +23,7 @@ USUAL: JsonObject = {
     "quorum": 1,
     "expires": "1 day",
     "editable": True,
-    "outcome_within": "10 minutes",
+    "outcome_within": duration(USUAL_OUTCOME_SECONDS),
 }
 
 

@@ -3,8 +3,6 @@
 A refusal is raised after its commit: as with a built-in agent, it is on the record and uses up a retry.
 """
 
-from pydantic import TypeAdapter
-
 from accounts.api import require_scope
 from accounts.models import ApiToken, Scope
 from gateway.calls import flying, is_in_flight, place_of, report_effect
@@ -15,7 +13,7 @@ from sessions.commits import Locked, locked
 from sessions.models import Session
 from sessions.states import save_snapshot_if_due
 from stateward import _limits as limits
-from stateward._authoring.customers import Preview
+from stateward._authoring.workflow import preview_to_store
 from stateward._codec import check_size, plain
 from stateward._engine import commands
 from stateward._engine.apply import slot_rules
@@ -25,9 +23,7 @@ from stateward._engine.state import Branch, SessionState
 from stateward._errors import BadValue, RuleViolation, require
 from stateward._loop.tool_step import next_call
 from stateward._references import conceal
-from stateward._schemas import to_plain
 
-_PREVIEW = TypeAdapter(Preview)
 _STALE = "No turn has that version any more: it was taken, or what it sees has changed. Read the turns again."
 _ADVICE = {
     "move": "This is an agent's turn: propose, call, hand off, say or finish.",
@@ -128,5 +124,5 @@ def _result_of_a_run(state: SessionState, branch: Branch, told: shapes.Result) -
         return told.as_failure(branch)
     (call, record), value = next_call(state, branch), told.value
     if record is commands.RecordPreview and told.outcome == "done":
-        value = to_plain(_PREVIEW, value, "The preview")
+        value = preview_to_store(value, "The preview")
     return record(commands.Place(branch.id, branch.visit, call.position), state.seq, value, told.refusal)

@@ -15,7 +15,7 @@ from pydantic import SecretStr
 
 from stateward._artifacts import Artifact
 from stateward._authoring.slots import Fact, Slot
-from stateward._authoring.tools import EffectKey, Tool, ToolOptions, _finish
+from stateward._authoring.tools import EffectKey, Tool, ToolOptions, awaited
 from stateward._codec import Json, JsonObject, plain, shorten
 from stateward._errors import NotSent, Refused, WorkflowError, refuse_if
 from stateward._manifest import Effect
@@ -184,7 +184,7 @@ class McpServer:
                     return found
 
         try:
-            return cast(dict[str, types.Tool], _finish(self._ask(every_page)))
+            return cast(dict[str, types.Tool], awaited(self._ask(every_page)))
         except (NotSent, McpError) as error:
             raise WorkflowError(f"{error} {self._advice}") from None
 

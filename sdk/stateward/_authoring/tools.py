@@ -300,13 +300,13 @@ def bind(made: Tool, arguments: JsonObject, key: EffectKey) -> Callable[[], obje
             "what was recorded. Make the validator leave a valid value alone."
         )
     if definition.typed is None:
-        return lambda: _finish(definition.function(typed, key))
+        return lambda: awaited(definition.function(typed, key))
     if definition.key_parameter:
         typed[definition.key_parameter] = key
-    return lambda: _finish(definition.function(**typed))
+    return lambda: awaited(definition.function(**typed))
 
 
-def _finish(result: object) -> object:
+def awaited(result: object) -> object:
     if not hasattr(type(result), "__await__"):
         return result
     # In a thread of its own, since a test or a notebook may already run a loop in this one.

@@ -116,6 +116,10 @@ def values_to_store(workflow: Workflow, values: Mapping[str, object], vault: Vau
     }
 
 
+def preview_to_store(preview: object, where: str) -> Json:
+    return to_plain(_PREVIEW, preview, where)
+
+
 def result_to_store(
     workflow: Workflow,
     tool: str,
@@ -127,7 +131,7 @@ def result_to_store(
 ) -> Json:
     slot, where = workflow._manifest.tools[tool].writes, f"The result of {tool}"
     if preview:
-        value = to_plain(_PREVIEW, result, where)
+        value = preview_to_store(result, where)
     else:
         value = value_to_store(workflow._slots[slot], result) if slot else plain(result, where)
     value = conceal(value, vault, where, hide)

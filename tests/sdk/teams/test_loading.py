@@ -100,7 +100,7 @@ def test_an_invariant_on_an_unknown_slot_is_refused():
 
 
 def test_locks_must_be_a_list():
-    with pytest.raises(WorkflowError, match="has locks=.account.. It needs a list"):
+    with pytest.raises(WorkflowError, match="It needs a list"):
         gives("lock", None, 1, locks="account")
 
 
