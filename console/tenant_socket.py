@@ -1,11 +1,12 @@
 """The socket of every page, which brings the inbox's count.
 
 With `?lists` it also says when to fetch a list again. With `?lists=/sessions/`, or the address of another of the
-board's tabs, it brings the board itself.
+board's tabs, it brings the board itself. With `?lists=/inbox/` it brings the inbox, to those who can share one.
 """
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
 from uuid import UUID
@@ -15,8 +16,10 @@ from django.http import HttpRequest, QueryDict
 from django.template.loader import render_to_string
 from django.urls import reverse
 
+from accounts.access import MemberRequest
 from accounts.models import Member
-from approvals.models import Gate, GateStatus
+from approvals.inbox_page import queue
+from approvals.models import Claim, Gate, GateStatus
 from console.templatetags.shell import inbox_count
 from ledger.live import Notice, tenant_group
 from sessions.list_page import board
@@ -25,7 +28,7 @@ from sessions.sockets import LedgerSocket, Post, Rounds, notice_text
 from stateward._codec import dumps
 
 _PAUSE_SECONDS = 1.0
-# A tenant's inboxes and searches take turns, so that any number of them cost the same and never come all at once.
+# Lists that pages fetch take turns within a tenant, so that any number of them cost the same and never come all at once.
 # One costs as much as dozens of timeline rows, so a turn is longer while the process uses this much of a core.
 TURN_SECONDS, _LONGEST_TURN_SECONDS, _BUSY = 0.1, 0.5, 0.4
 _TABS = ("", "queue=people", *(f"status={status}" for status, _ in STATUS_CHOICES))
@@ -35,6 +38,7 @@ _turns: WeakValueDictionary[UUID, asyncio.Lock] = WeakValueDictionary()
 
 class TenantSocket(LedgerSocket):
     count_sent = ""
+    is_sent_the_inbox = False
 
     def admits(self, member: Member) -> bool:
         return True
@@ -49,6 +53,9 @@ class TenantSocket(LedgerSocket):
             self.listen(tenant_group(self.member.tenant_id), lambda _: _BOARDS.add(self))
         elif address is not None:
             self.run(self._tell_in_turn())
+            if path == reverse("inbox") and not self.tab:
+                self.is_sent_the_inbox = True  # until a round finds that it cannot share one
+                self.listen(tenant_group(self.member.tenant_id), lambda _: _INBOXES.add(self))
 
     def _hear(self, notice: Notice | None) -> None:
         self._latest = notice
@@ -58,6 +65,9 @@ class TenantSocket(LedgerSocket):
     async def _tell_in_turn(self) -> None:
         turn = _turns.setdefault(self.member.tenant_id, asyncio.Lock())
         while await self._moved.wait():
+            if self.is_sent_the_inbox:
+                self._moved.clear()
+                continue
             async with turn:
                 self._moved.clear()
                 self.post("lists", notice_text(self._latest))
@@ -110,5 +120,38 @@ def _boards(due: Sequence[TenantSocket]) -> Iterator[Post]:
         yield Post(socket, "board", texts[alike])
 
 
+def _alike_inboxes(tenant: UUID, sockets: list[TenantSocket]) -> tuple[Member, set[TenantSocket]]:
+    """The most sockets whose inboxes read the same, and the member of one of them."""
+    claims = Claim.objects.filter(tenant=tenant, gate__status=GateStatus.OPEN)
+    involved = _involved(tenant).union(claims.values_list("holder", flat=True))
+    # Read again, since a new limit does not end a socket.
+    members = Member.objects.select_related("tenant").in_bulk({socket.member.id for socket in sockets})
+    groups: dict[Hashable, list[TenantSocket]] = defaultdict(list)
+    for socket in sockets:
+        member = members[socket.member.id]
+        groups[member.actor in involved and member.actor, member.limit, *member.roles].append(socket)
+    most = max(groups.values(), key=len)
+    return members[most[0].member.id], set(most)
+
+
+def _inboxes(due: Sequence[TenantSocket]) -> Iterator[Post]:
+    """Renders one inbox for each tenant, however its members differ. Whoever needs another fetches it in turn."""
+    tenants = defaultdict(list)
+    for socket in due:
+        tenants[socket.member.tenant_id].append(socket)
+    for tenant, sockets in tenants.items():
+        request = MemberRequest()
+        request.member, alike = _alike_inboxes(tenant, sockets)
+        rows = render_to_string("approvals/_queue.html", queue(request), request)
+        text = dumps({"inbox": rows}).decode()
+        for socket in sockets:
+            if socket in alike:
+                yield Post(socket, "lists", text)
+            elif socket.is_sent_the_inbox:  # it has let its turn for this change go by
+                yield Post(socket, "lists", notice_text(None))
+            socket.is_sent_the_inbox = socket in alike
+
+
 _COUNTS = Rounds(_counts, _PAUSE_SECONDS)
 _BOARDS = Rounds(_boards, _PAUSE_SECONDS)
+_INBOXES = Rounds(_inboxes, _PAUSE_SECONDS)

@@ -1,5 +1,7 @@
 // Keeps the queue's rows where they are. An arrival joins the end, and a row that has left stays as a trace.
 
+import { arrangePart } from "./live.js";
+
 const queue = document.getElementById("queue");
 
 function asGone(row) {
@@ -35,9 +37,7 @@ function inPlace(answer) {
 }
 
 export function holdRowsStill() {
-  queue.addEventListener("htmx:beforeSwap", ({ detail }) => {
-    if (detail.shouldSwap) detail.serverResponse = inPlace(detail.serverResponse);
-  });
+  arrangePart(queue, inPlace);
 }
 
 export function currentRow() {

@@ -11,6 +11,7 @@ const TOO_MANY_SOCKETS = 1013;
 const troubles = new Set();
 const lastAnswers = new WeakMap();
 const readers = new WeakMap();
+const arrangers = new WeakMap();
 
 export function announce(name) {
   document.body.dispatchEvent(new Event(name));
@@ -26,7 +27,16 @@ export function isFetching(part) {
   return part.classList.contains("htmx-request");
 }
 
-export function swapIn(target, html, swapStyle = "innerHTML") {
+// `arrange` rewrites the part's HTML before it is shown, whether that was fetched or sent.
+export function arrangePart(part, arrange) {
+  arrangers.set(part, arrange);
+  part.addEventListener("htmx:beforeSwap", ({ detail }) => {
+    if (detail.shouldSwap) detail.serverResponse = arrange(detail.serverResponse);
+  });
+}
+
+export function swapIn(target, sent, swapStyle = "innerHTML") {
+  const html = arrangers.get(target)?.(sent) ?? sent;
   if (lastAnswers.get(target) === html) return;
   lastAnswers.set(target, html);
   htmx.swap(target, html, { swapStyle, swapDelay: 0, settleDelay: 0 }, { eventInfo: { target } });
@@ -95,7 +105,7 @@ function readTenantSocket() {
   const query = list ? `?lists=${encodeURIComponent(list.getAttribute("hx-get"))}` : "";
   let pushedAt = 0;
   readSocket(count.closest("[data-socket]"), query, (message) => {
-    const [part, html] = "count" in message ? [count, message.count] : [list, message.board];
+    const [part, html] = "count" in message ? [count, message.count] : [list, message.board ?? message.inbox];
     if (html === undefined) document.body.dispatchEvent(new CustomEvent("tenant-advanced", { detail: "lists" }));
     else if (isFetching(part)) return false;
     else swapIn(part, html);

@@ -135,6 +135,19 @@ def test_an_arrival_moves_no_row_changes_no_target_and_wipes_no_reason(demo, vis
     expect(visit("sam", f"/inbox/{mine}/").locator(".signatures")).to_contain_text("Half a reason")
 
 
+def test_an_inbox_that_is_sent_keeps_its_rows_in_place(demo, visit):
+    session, leaving = demo.ask(201)
+    page = visit("sam", "/inbox/")
+    page.wait_for_load_state("networkidle")
+    page.route("**/inbox/", lambda route: route.fulfill(status=204))
+
+    _, arriving = demo.ask(202)
+    demo.api(f"sessions/{session}/inputs", {"facts": {"account": "frozen"}})
+
+    expect(page.locator(f"#row-{arriving}")).to_be_visible()
+    expect(page.locator(f"#row-{leaving}")).to_contain_text("No longer in this list")
+
+
 def test_colleagues_see_each_other_and_the_loser_of_a_race_is_told_who_won(demo, visit):
     session, gate = demo.ask(40)
     quick = visit("sam", f"/inbox/{gate}/")

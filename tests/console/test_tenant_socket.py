@@ -7,6 +7,8 @@ from urllib.parse import quote
 import pytest
 from channels.db import database_sync_to_async
 
+from accounts.roster import record
+from approvals.models import Claim
 from console import tenant_socket
 from examples.refund import refund
 from ledger.live import Notice, _bridge, tenant_group, wake_everyone
@@ -76,6 +78,57 @@ def test_boards_of_one_round_are_shared_only_within_a_tenant_and_a_tab(cast):
     first, second, *others = (post.text for post in posts)
     assert first is second
     assert first not in others
+
+
+def _fetched_inbox(person):
+    return person.client.get("/inbox/", headers={"HX-Request": "true"}).text
+
+
+def test_inboxes_that_read_the_same_are_sent_at_once_without_turns(cast, monkeypatch):
+    monkeypatch.setattr(tenant_socket, "TURN_SECONDS", 3600)
+    people = [cast.supervisor, cast.second_supervisor, cast.supervisor, cast.outsiders.supervisor]
+    for each in (cast, cast.outsiders):
+        each.start(refund, message="INV-1001")
+    cookies = [cookie_of(person) for person in people]
+
+    async def listen():
+        async with AsyncExitStack() as stack:
+            sockets = [
+                await stack.enter_async_context(opened("/live/?lists=/inbox/", each)) for each in cookies
+            ]
+            wake_everyone()
+            return [(await socket.notice())["inbox"] for socket in sockets]
+
+    assert asyncio.run(listen()) == [_fetched_inbox(person) for person in people]
+
+
+class _InboxSocket:
+    def __init__(self, person):
+        self.member, self.is_sent_the_inbox = person.member, True
+
+
+@pytest.mark.parametrize("difference", ["claim", "signature", "asking", "limit", "role"])
+def test_whoever_would_see_another_inbox_is_told_to_fetch_it_and_then_takes_turns(cast, difference):
+    gate = open_gate(cast.start(refund, message="INV-1001"))
+    person = cast.support if difference == "role" else cast.second_supervisor
+    odd, *alike = sockets = [_InboxSocket(each) for each in (person, cast.supervisor, cast.supervisor)]
+    actor = person.member.actor
+    match difference:
+        case "claim":
+            Claim.objects.create(gate=gate, tenant=cast.tenant, holder=actor)
+        case "signature":
+            gate.signers = [actor]
+        case "asking":
+            gate.asked_by = actor
+        case "limit":
+            record(cast.tenant.id, "limit.set", {"member": actor, "limit": 1})
+    gate.save()
+
+    sent = {post.socket: json.loads(post.text) for post in tenant_socket._inboxes(sockets)}
+
+    assert sent == {odd: {}} | {each: {"inbox": _fetched_inbox(cast.supervisor)} for each in alike}
+    assert not odd.is_sent_the_inbox
+    assert [post.socket for post in tenant_socket._inboxes(sockets)] == alike
 
 
 def test_lists_take_turns_within_their_own_tenant(cast, monkeypatch):
