@@ -1,10 +1,12 @@
 // What every signed-in page does.
 
 import { canSign, deviceKey } from "./device-key.js";
+import { keepCountInTitle } from "./inbox-title.js";
 import { followSockets } from "./live.js";
 import { keepTimesLocal } from "./times.js";
 
 keepTimesLocal();
+keepCountInTitle();
 followSockets();
 
 if ("mayEnrol" in document.body.dataset && canSign) {

@@ -7,7 +7,7 @@ function retitle() {
   document.title = (waiting ? `(${waiting}) ` : "") + document.title.replace(/^\(\d+\+?\) /, "");
 }
 
-if (count) {
+export function keepCountInTitle() {
   retitle();
   new MutationObserver(retitle).observe(count, { childList: true });
 }
