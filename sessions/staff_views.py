@@ -22,8 +22,6 @@ from stateward._engine import commands
 from stateward._engine.state import SessionState
 from stateward._errors import BadValue
 
-_NEEDS_A_ROLE = "Stepping in needs the role supervisor, support or admin."
-
 
 class StepIn(BaseModel):
     does: Literal["pause", "resume", "take_over", "retry", "say", "note", "correct", "budget", "settle"]
@@ -47,7 +45,7 @@ class Cancellation(BaseModel):
 def step_in(request: MemberRequest, session_id: UUID) -> HttpResponse:
     session = session_of(request, session_id)
     if not stepping_in.may_step_in(request.member):
-        return problem(403, "role", _NEEDS_A_ROLE)
+        return problem(403, "role", stepping_in.NEEDS_A_ROLE)
     state = _carry_out(request.member, session, read_shape(StepIn, read_json(request)))
     return JsonResponse({"version": state.seq})
 
@@ -93,7 +91,7 @@ def _limits(typed: dict[str, str]) -> dict[str, int | Decimal]:
 def cancel(request: MemberRequest, session_id: UUID) -> HttpResponse:
     session = session_of(request, session_id)
     if not stepping_in.may_step_in(request.member):
-        return problem(403, "role", _NEEDS_A_ROLE)
+        return problem(403, "role", stepping_in.NEEDS_A_ROLE)
     asked = read_shape(Cancellation, read_json(request))
     return JsonResponse({"version": stepping_in.cancel(request.member, session, **asked.model_dump()).seq})
 
@@ -103,7 +101,7 @@ def cancel(request: MemberRequest, session_id: UUID) -> HttpResponse:
 def input_form(request: MemberRequest, session_id: UUID, slot: str) -> HttpResponse:
     state = load_state(str(session_of(request, session_id).pk))
     if not stepping_in.may_step_in(request.member):
-        return forbidden(request, _NEEDS_A_ROLE)
+        return forbidden(request, stepping_in.NEEDS_A_ROLE)
     if not is_correctable(state, slot):
         raise Http404
     spec = state.manifest.slots[slot]

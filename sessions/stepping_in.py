@@ -25,6 +25,7 @@ from stateward._record.ballots import Ballot
 from stateward._record.signatures import APPROVE
 
 ROLES_THAT_STEP_IN = frozenset({Role.SUPERVISOR.value, Role.SUPPORT.value, Role.ADMIN.value})
+NEEDS_A_ROLE = "Stepping in needs the role supervisor, support or admin."
 _EVENTS_SEARCHED_FOR_A_REPEAT = 150
 _BUDGET_HALTS = frozenset({*RAISABLE, "prompt_too_large"})
 
@@ -34,7 +35,7 @@ def may_step_in(member: Member) -> bool:
 
 
 def _holding(member: Member, session: Session) -> AbstractContextManager[Locked]:
-    require(may_step_in(member), "role", "Stepping in needs the role supervisor, support or admin.")
+    require(may_step_in(member), "role", NEEDS_A_ROLE)
     return locked(session.tenant_id, session.pk)
 
 

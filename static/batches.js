@@ -1,5 +1,7 @@
 // The upload page: checks the chosen file, and then starts exactly the bytes that were checked.
 
+import { csrfToken } from "./requests.js";
+
 const form = document.getElementById("upload");
 const [nothingYet, working, progress, failure, report] = ["nothing-yet", "working", "progress", "failure", "report"].map(
   (id) => document.getElementById(id),
@@ -26,9 +28,7 @@ async function* linesOf(response) {
 }
 
 async function send({ query, bytes }, verb, signal) {
-  // From the cookie, since signing in from another tab replaces the token that this page was given.
-  const token = document.cookie.match(/(?:^|; )csrftoken=([^;]*)/)?.[1] ?? "";
-  const headers = { "Content-Type": "application/octet-stream", "X-CSRFToken": token };
+  const headers = { "Content-Type": "application/octet-stream", "X-CSRFToken": csrfToken() };
   const response = await fetch(`${form.action}?${new URLSearchParams(query)}`, { method: "POST", headers, body: bytes, signal });
   if (!response.ok) {
     const answer = await response.json().catch(() => null);

@@ -7,14 +7,15 @@ export class Refusal extends Error {
   }
 }
 
+// From the cookie, since signing in from another tab replaces the token that this page was given.
+export const csrfToken = () => document.cookie.match(/(?:^|; )csrftoken=([^;]*)/)?.[1] ?? "";
+
 export async function post(url, body) {
-  // From the cookie, since signing in from another tab replaces the token that this page was given.
-  const token = document.cookie.match(/(?:^|; )csrftoken=([^;]*)/)?.[1] ?? "";
   let response;
   try {
     response = await fetch(url, {
       method: "POST",
-      headers: { "Content-Type": "application/json", "X-CSRFToken": token },
+      headers: { "Content-Type": "application/json", "X-CSRFToken": csrfToken() },
       body: JSON.stringify(body),
     });
   } catch {
