@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
+from typing import cast
 from uuid import UUID
 from weakref import WeakValueDictionary
 
@@ -28,7 +29,7 @@ from sessions.sockets import LedgerSocket, Post, Rounds, notice_text
 from stateward._codec import dumps
 
 _PAUSE_SECONDS = 1.0
-# Lists that pages fetch take turns within a tenant, so that any number of them cost the same and never come all at once.
+# Lists that pages fetch take turns within a tenant, so that any number cost the same and never come all at once.
 # One costs as much as dozens of timeline rows, so a turn is longer while the process uses this much of a core.
 TURN_SECONDS, _LONGEST_TURN_SECONDS, _BUSY = 0.1, 0.5, 0.4
 _TABS = ("", "queue=people", *(f"status={status}" for status, _ in STATUS_CHOICES))
@@ -140,7 +141,7 @@ def _inboxes(due: Sequence[TenantSocket]) -> Iterator[Post]:
     for socket in due:
         tenants[socket.member.tenant_id].append(socket)
     for tenant, sockets in tenants.items():
-        request = MemberRequest()
+        request = cast(MemberRequest, HttpRequest())
         request.member, alike = _alike_inboxes(tenant, sockets)
         rows = render_to_string("approvals/_queue.html", queue(request), request)
         text = dumps({"inbox": rows}).decode()
