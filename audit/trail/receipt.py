@@ -20,6 +20,7 @@ from audit.trail.wording import Label
 from sessions.models import Session
 from sessions.registry import load_manifest
 from sessions.statement_view import actors_in, arrange
+from sessions.states import load_state
 from sessions.timeline import events_numbered
 from stateward._codec import JsonObject, loads_stored, same
 from stateward._engine.kinds import Kind
@@ -80,8 +81,9 @@ def _steps(rows: list[Row], events: dict[int, Event], statement: JsonObject, ten
     return steps
 
 
-def _outcome(steps: list[Step], statement: JsonObject, session: Session) -> Label:
-    verdicts = [step.row for step in steps if step.row.entry.verdict not in ("", "confirm")]
+def _outcome(steps: list[Step], statement: JsonObject, session: Session, gate: UUID) -> Label:
+    signed = [step for step in steps if step.row.entry.verdict not in ("", "confirm")]
+    verdicts = [step.row for step in signed]
     acted = any(step.row.entry.topic in (Topic.EFFECTS, Topic.SESSIONS) for step in steps)
     if verdicts and (acted or verdicts[-1].entry.verdict != "approve"):
         return verdicts[-1].label
@@ -89,9 +91,18 @@ def _outcome(steps: list[Step], statement: JsonObject, session: Session) -> Labe
         return lapse
     if not statement:
         return Label("Signed", "signed") if verdicts else Label("Not signed")
-    if verdicts and (verdicts[-1].entry.actor == GOVERNOR or len(verdicts) >= _policy(statement)["quorum"]):
+    if _still_waits(session, gate):
+        return Label("Not decided yet", "open")
+    # A customer's message wipes the signatures before it, and each ballot names the last one seen.
+    counted = sum(step.event.body["seen"] == signed[-1].event.body["seen"] for step in signed)
+    if verdicts and (verdicts[-1].entry.actor == GOVERNOR or counted >= _policy(statement)["quorum"]):
         return verdicts[-1].label
-    return Label("Withdrawn") if session.status in ENDINGS else Label("Not decided yet", "open")
+    return Label("Withdrawn")
+
+
+def _still_waits(session: Session, gate: UUID) -> bool:
+    live = None if session.status in ENDINGS else load_state(str(session.pk)).gates.get(str(gate))
+    return live is not None and not live.approved
 
 
 def _policy(statement: JsonObject) -> JsonObject:
@@ -113,7 +124,7 @@ def receipt_of(tenant: UUID, gate: UUID) -> dict[str, Any]:
         "opened": rows[0],
         "opening": opening,
         "statement": statement,
-        "outcome": _outcome(steps, statement, session),
+        "outcome": _outcome(steps, statement, session, gate),
         "signatures": [step for step in steps if step.row.entry.verdict],
         "sequel": [step for step in steps if not step.row.entry.verdict],
         "last": events[entries[-1].seq],

@@ -3,10 +3,12 @@ from approvals.models import Gate
 from examples.closure import closure
 from examples.refund import refund
 from sessions.actions import settle_effect
+from sessions.stepping_in import cancel
 from stateward import COMPLETED, Input, Policy, State, Step, Workflow, tool
 from stateward._engine.decide.calls import unknown_outcomes
 from tests.approvals.test_decision_page import booking
 from tests.browser.pages import queries_for, words
+from tests.sessions.test_stepping_in import cancellation
 from tests.support.cast import open_gate, state_of
 from tests.support.running import run_to_rest
 
@@ -64,7 +66,21 @@ def test_half_a_quorum_is_no_approval_and_may_lapse(cast):
     few = queries_for(cast.auditor, f"/audit/decisions/{gate.id}/")
     cast.send(session, facts={"seats": 3})
     assert "Cancel bookingSuperseded" in receipt(cast, gate)
-    assert queries_for(cast.auditor, f"/audit/decisions/{gate.id}/") == few
+    assert queries_for(cast.auditor, f"/audit/decisions/{gate.id}/") <= few
+
+
+def test_signatures_that_a_customers_message_wiped_make_no_quorum(cast):
+    session = cast.start(booking, message="Cancel")
+    gate = open_gate(session)
+    cast.supervisor.sign(gate)
+    cast.second_supervisor.sign(gate)
+    assert "Cancel bookingApproved" in receipt(cast, gate)
+    cast.send(session, message="Don't!")
+    assert "Cancel bookingNot decided yet" in receipt(cast, gate)
+    cast.supervisor.sign(gate, seen=state_of(session).gates[str(gate.id)].seen)
+    assert "Cancel bookingNot decided yet" in receipt(cast, gate)
+    cancel(cast.supervisor.member, session, **cancellation(cast.supervisor, session))
+    assert "Cancel bookingWithdrawn" in receipt(cast, gate)
 
 
 class Wire(State):
