@@ -85,8 +85,12 @@ def recover(member: Member) -> str:
     for key in keys_of(member):
         revoke_key(key)
     record(member.tenant_id, kinds.PASSWORD_SET, {"member": member.actor}, OPERATOR)
-    _replace_password(_user_of(member), password := secrets.token_urlsafe(15))
+    _replace_password(_user_of(member), password := random_password())
     return password
+
+
+def random_password() -> str:
+    return secrets.token_urlsafe(15)
 
 
 def _keep_an_admin(leaving: Member) -> None:

@@ -36,7 +36,7 @@ def roles_of_groups() -> list[tuple[str, str]]:
     pairs = [
         each.rpartition("=") for each in _needed("STATEWARD_OIDC_ROLES", example).split(";") if each.strip()
     ]
-    found = [(group.strip(), role.strip().lower()) for group, _, role in pairs]
+    found = [(group.strip(), role.strip()) for group, _, role in pairs]
     if not found or not all(group and NAME.fullmatch(role) for group, role in found):
         raise SetupError(f"Write STATEWARD_OIDC_ROLES as {example}.")
     return found

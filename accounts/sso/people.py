@@ -12,7 +12,7 @@ from django.db import transaction
 
 from accounts.actions import add_member, set_roles
 from accounts.members import shut_out
-from accounts.models import SSO_PREFIX, Member
+from accounts.models import SSO_PREFIX, Member, role_named
 from ledger.append import lock_stream
 from ledger.models import Tenant
 from stateward import RuleViolation
@@ -26,7 +26,7 @@ ACTOR = "sso"
 def roles_in(claims: dict[str, Any]) -> set[str]:
     groups = claims.get(settings.STATEWARD_OIDC_GROUPS_CLAIM)
     groups = groups if isinstance(groups, list) else [groups]
-    return {role for group, role in settings.STATEWARD_OIDC_ROLES if group in groups}
+    return {role_named(role) for group, role in settings.STATEWARD_OIDC_ROLES if group in groups}
 
 
 def admit(id_token: dict[str, Any], userinfo: dict[str, Any]) -> User:

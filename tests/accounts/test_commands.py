@@ -38,6 +38,8 @@ def test_a_member_is_added_and_their_roles_are_changed_in_the_tenants_stream(cas
     [
         (["token", "--scopes", "read,sign"], "no scope 'sign'"),
         (["token", "--revoke", "nope"], "No token"),
+        (["token", "--revoke", ""], "No token"),
+        (["member", "nobody-here", "--roles", "admin", "--recover"], "no member 'nobody-here'"),
         (["member", "kim lee", "--roles", "support"], "valid username"),
         (["member", "kim", "--roles", "a b"], "not a usable name"),
     ],

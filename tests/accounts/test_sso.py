@@ -73,8 +73,14 @@ def test_whom_an_admin_removed_stays_out_until_one_brings_them_back(cast, arrive
     assert arrive("finance").roles == ["supervisor"]
 
 
+def test_a_role_that_a_policy_names_keeps_its_capitals(arrive, monkeypatch):
+    monkeypatch.setenv("STATEWARD_OIDC_ROLES", "board=CFO;board=Supervisor")
+    with override_settings(STATEWARD_OIDC_ROLES=sso.roles_of_groups()):
+        assert arrive("board").roles == ["CFO", "supervisor"]
+
+
 def test_the_settings(monkeypatch):
-    monkeypatch.setenv("STATEWARD_OIDC_ROLES", "cn=Pay Desk,ou=x = Supervisor; it=admin;")
+    monkeypatch.setenv("STATEWARD_OIDC_ROLES", "cn=Pay Desk,ou=x = supervisor; it=admin;")
     assert sso.roles_of_groups() == [("cn=Pay Desk,ou=x", "supervisor"), ("it", "admin")]
     monkeypatch.setenv("STATEWARD_OIDC_ROLES", "admin")
     monkeypatch.setenv("STATEWARD_OIDC_ISSUER", "http://id.example.com")

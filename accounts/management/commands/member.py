@@ -1,4 +1,3 @@
-import secrets
 from argparse import ArgumentParser
 from typing import Any
 
@@ -8,8 +7,8 @@ from django.core.management import BaseCommand, CommandError
 from django.db import transaction
 
 from accounts.actions import add_member, set_roles
-from accounts.members import recover
-from accounts.models import Member, Role
+from accounts.members import random_password, recover
+from accounts.models import Member, Role, role_named
 from accounts.setup import add_tenant_option, chosen_tenant
 from ledger.models import Tenant
 from stateward import RuleViolation
@@ -34,8 +33,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         tenant, username = chosen_tenant(options["tenant"]), options["username"]
-        named = filter(None, map(str.strip, options["roles"].split(",")))
-        roles = [role.lower() if role.lower() in Role.values else role for role in named]
+        roles = [role_named(text) for text in map(str.strip, options["roles"].split(",")) if text]
         try:
             if email := options["email"]:
                 User._meta.get_field("email").clean(email, None)
@@ -44,6 +42,8 @@ class Command(BaseCommand):
                 self.stdout.write(f"{username} now holds: {', '.join(member.roles) or 'no role'}.")
                 if options["recover"]:
                     self.stdout.write(f"{username} can sign in with the password {recover(member)}")
+            elif options["recover"]:
+                raise CommandError(f"There is no member {username!r} in {tenant.slug}.", returncode=2)
             else:
                 password = _add(tenant, username, options["name"] or username, roles)
                 self.stdout.write(f"{username} can sign in with the password {password}")
@@ -57,7 +57,7 @@ class Command(BaseCommand):
 
 @transaction.atomic
 def _add(tenant: Tenant, username: str, name: str, roles: list[str]) -> str:
-    user, password = User(username=username), secrets.token_urlsafe(15)
+    user, password = User(username=username), random_password()
     user.set_password(password)
     user.full_clean()
     user.save()

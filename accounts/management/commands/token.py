@@ -51,7 +51,7 @@ class Command(BaseCommand):
             for token in sorted(in_use.values(), key=lambda token: token.issued_at):
                 made, granted = f"{token.issued_at:%Y-%m-%d}", ",".join(token.scopes)
                 self.stdout.write(f"{token.id}  {made}  {_life(token):18}  {granted}  {token.name}")
-        elif options["revoke"]:
+        elif options["revoke"] is not None:
             if options["revoke"] not in in_use:
                 raise CommandError("No token in use has that id. See --list.", returncode=2)
             revoke_token(in_use[options["revoke"]])
