@@ -19,30 +19,27 @@ def _choice(label: str, noun: str) -> forms.ChoiceField:
 
 
 def _amount(label: str) -> forms.DecimalField:
+    widget = forms.NumberInput({"step": "any"})
     return forms.DecimalField(
-        label=label, required=False, min_value=0, max_digits=26, decimal_places=6, widget=_ANY_NUMBER
+        label=label, required=False, min_value=0, max_digits=26, decimal_places=6, widget=widget
     )
 
 
-def day_field(label: str, **more: Any) -> forms.DateField:
+def _day(label: str) -> forms.DateField:
     return forms.DateField(
         label=label,
         required=False,
         input_formats=["%Y-%m-%d"],
         widget=forms.DateInput({"type": "date"}, "%Y-%m-%d"),
         error_messages={"invalid": "Write the day as YYYY-MM-DD."},
-        **more,
     )
-
-
-_ANY_NUMBER = forms.NumberInput({"step": "any"})
 
 
 class Period(forms.Form):
     """Whole days in UTC, both ends included."""
 
-    since = day_field("From (UTC)")
-    until = day_field("To (UTC)")
+    since = _day("From (UTC)")
+    until = _day("To (UTC)")
 
     def clean(self) -> dict[str, Any]:
         found = self.cleaned_data

@@ -10,9 +10,9 @@ from django.views.decorators.http import require_safe
 
 from accounts.access import MemberRequest
 from accounts.names import actor_names
+from audit.downloads import download
 from audit.models.trail import Topic, TrailEntry
 from audit.trail.access import auditor_page
-from audit.trail.downloads import Download
 from audit.trail.filters import TrailFilter
 from audit.trail.paging import page_of
 from audit.trail.proof_page import sealing_of
@@ -36,12 +36,12 @@ def rows_of(tenant: object, entries: Sequence[TrailEntry]) -> list[Row]:
 def _listing(request: MemberRequest, template: str, only: Topic | None) -> HttpResponse:
     form = TrailFilter(request.GET, request.member.tenant_id, only=only)
     page = page_of(form.entries(), request.GET)
-    context: dict[str, object] = {
+    context = {
         "form": form,
         "page": page,
         "rows": rows_of(request.member.tenant_id, page.entries),
+        "sealing": sealing_of(request.member.tenant_id),
     }
-    context["sealing"] = sealing_of(request.member.tenant_id)
     return render(request, template, context, status=400 if form.errors else 200)
 
 
@@ -64,4 +64,4 @@ def register(request: MemberRequest) -> HttpResponseBase:
     if form.errors:
         raise BadValue(" ".join(f"{field.label}: {error}" for field in form for error in field.errors))
     name = f"decisions-{request.member.tenant.slug}-{timezone.now():%Y-%m-%d}.csv"
-    return Download(register_csv(form.entries()), name, "text/csv; charset=utf-8")
+    return download(request, register_csv(form.entries()), name, "text/csv; charset=utf-8")

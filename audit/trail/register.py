@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from io import StringIO
 
 from django.db import connection
@@ -26,7 +26,7 @@ def as_text_only(cell: str) -> str:
     return _FORMULA.sub(r"\1'", cell)
 
 
-def register_csv(entries: QuerySet[TrailEntry]) -> Iterator[bytes]:
+def register_csv(entries: QuerySet[TrailEntry]) -> Generator[bytes, None, None]:
     yield "\ufeff".encode() + _lines([COLUMNS])  # without the mark, Excel does not read it as UTF-8
     for batch in batches_of(entries):
         names = actor_names(batch[0].tenant_id, (entry.actor for entry in batch))
