@@ -1,7 +1,8 @@
-"""Reads where the server listens, and who may speak for a client."""
+"""Reads where the server listens, where people reach it, and who may speak for a client."""
 
 import os
 from ipaddress import ip_address, ip_network
+from urllib.parse import urlsplit
 
 from config.errors import SetupError
 
@@ -24,6 +25,22 @@ def proxies() -> list[str]:
         raise SetupError(
             "STATEWARD_PROXIES must list IP addresses or networks, with commas between: 10.0.0.5,10.1.0.0/24"
         ) from None
+
+
+def is_web_address(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return usable and text.isascii() and text.isprintable() and " " not in text and not parts.username
+
+
+def public_url(default: str) -> str:
+    url = os.environ.get("STATEWARD_PUBLIC_URL", "").strip().rstrip("/") or default
+    if not is_web_address(url):
+        raise SetupError("STATEWARD_PUBLIC_URL must be an address such as https://stateward.example.com")
+    return url
 
 
 def is_local(host: str) -> bool:

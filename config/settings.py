@@ -3,7 +3,6 @@
 import os
 import re
 from datetime import timedelta
-from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -19,6 +18,7 @@ STATEWARD_HOME: Path = home_path()
 STATEWARD_HOST: str = address.listen_host()
 STATEWARD_PROXIES: list[str] = address.proxies()
 STATEWARD_PORT: int = environment.number("STATEWARD_PORT", 8000, least=1, most=65535)
+STATEWARD_PUBLIC_URL: str = address.public_url(f"http://localhost:{STATEWARD_PORT}")
 STATEWARD_WORKFLOWS: list[str] = environment.workflow_modules() or ["examples"]
 STATEWARD_MODEL: str = os.environ.get("STATEWARD_MODEL", "").strip()
 STATEWARD_LEASE_SECONDS: float = environment.number("STATEWARD_LEASE_SECONDS", 10.0, least=0.1, most=86400.0)
@@ -29,10 +29,9 @@ STATEWARD_TENANT_THREADS: int = environment.number(
 STATEWARD_DRAIN_SECONDS: float = environment.number("STATEWARD_DRAIN_SECONDS", 25.0, least=0.0, most=86400.0)
 
 # Notices. Mail is off without a host, and so is the webhook of a tenant that is not listed.
-STATEWARD_PUBLIC_URL: str = notices.public_url(f"http://localhost:{STATEWARD_PORT}")
 STATEWARD_NOTICE_WEBHOOKS: dict[str, str] = notices.webhooks()
-STATEWARD_NOTICE_DETAILS: bool = notices.choice("STATEWARD_NOTICE_DETAILS", "off", "on") == "on"
-_smtp_security = notices.choice("STATEWARD_SMTP_SECURITY", "starttls", "tls", "none")
+STATEWARD_NOTICE_DETAILS: bool = environment.choice("STATEWARD_NOTICE_DETAILS", "off", "on") == "on"
+_smtp_security = environment.choice("STATEWARD_SMTP_SECURITY", "starttls", "tls", "none")
 EMAIL_USE_TLS, EMAIL_USE_SSL = _smtp_security == "starttls", _smtp_security == "tls"
 EMAIL_HOST = os.environ.get("STATEWARD_SMTP_HOST", "").strip()
 EMAIL_PORT = environment.number("STATEWARD_SMTP_PORT", 465 if EMAIL_USE_SSL else 587, least=1, most=65535)
@@ -43,7 +42,7 @@ DEFAULT_FROM_EMAIL = notices.sender(needed=bool(EMAIL_HOST))
 
 STATEWARD_DEVELOPING: bool = os.environ.get("STATEWARD_DEVELOPING") == "1"
 STATEWARD_SEAL_SECONDS: float = environment.number("STATEWARD_SEAL_SECONDS", 2.0, least=0.1, most=86400.0)
-STATEWARD_CHECKPOINTS: str = os.environ.get("STATEWARD_CHECKPOINTS", "").strip()
+STATEWARD_CHECKPOINTS: str = environment.checkpoint_place()
 STATEWARD_API_RATE: int = environment.number("STATEWARD_API_RATE", 6000, least=1, most=10**7)
 STATEWARD_PRIVATE_WEBHOOKS: list[str] = (
     os.environ.get("STATEWARD_PRIVATE_WEBHOOKS", "").replace(",", " ").split()
@@ -76,7 +75,6 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.humanize",
     "django.contrib.staticfiles",
-    "rest_framework",
     "axes",
     "django_htmx",
     "ledger",
@@ -103,13 +101,11 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "django_htmx.middleware.HtmxMiddleware",
     "axes.middleware.AxesMiddleware",
     "config.unavailable.OutageMiddleware",
 ]
 
 ROOT_URLCONF = "config.urls"
-ASGI_APPLICATION = "config.asgi.application"
 
 
 def _checkout_folder(name: str) -> list[Path]:
@@ -143,8 +139,7 @@ def _artifact_storage(place: str) -> dict[str, object]:
         raise SetupError(
             "Write STATEWARD_ARTIFACTS as s3://BUCKET/PREFIX, or unset it to use the data folder."
         )
-    if not (find_spec("storages") and find_spec("boto3")):
-        raise SetupError("STATEWARD_ARTIFACTS needs the s3 extra: pip install 'stateward-server[s3]'")
+    environment.require_s3_extra("STATEWARD_ARTIFACTS")
     return {
         "BACKEND": "ledger.s3.BucketStorage",
         "OPTIONS": {"bucket_name": found[1], "location": found[2][1:]},
@@ -197,7 +192,7 @@ LOGGING = {
     "formatters": {
         "discreet": {
             "()": "config.logs.Discreet",
-            "as_json": notices.choice("STATEWARD_LOG_FORMAT", "text", "json") == "json",
+            "as_json": environment.choice("STATEWARD_LOG_FORMAT", "text", "json") == "json",
             "whole_errors": STATEWARD_DEVELOPING,
         }
     },
@@ -207,7 +202,7 @@ LOGGING = {
         "django": {"handlers": [], "level": "WARNING"},
         "axes": {"level": "ERROR"},  # it quotes the username that was typed, which is at times a password
         "agents.calls": {
-            "level": "INFO" if notices.choice("STATEWARD_LOG_CALLS", "off", "on") == "on" else "WARNING"
+            "level": "INFO" if environment.choice("STATEWARD_LOG_CALLS", "off", "on") == "on" else "WARNING"
         },
     },
 }

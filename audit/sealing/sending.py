@@ -1,15 +1,10 @@
 """Sending checkpoints to STATEWARD_CHECKPOINTS, a place that the operator cannot rewrite."""
 
-import re
-from collections.abc import Callable
 from datetime import timedelta
-from functools import partial
 from hashlib import sha256
 from importlib import import_module
-from pathlib import Path
 
 from django.conf import settings
-from django.core import checks
 from django.core.files.base import ContentFile
 from django.core.files.storage import storages
 from django.db import transaction
@@ -20,35 +15,11 @@ from audit.models.log import Sealer
 from audit.sealing.tree import last_checkpoint
 from ledger.outbox import enqueue
 from stateward._codec import JsonObject
-from stateward._errors import BadValue
 from stateward._record.log import TreeHead
 
 TOPIC = "checkpoint"
 LEAST_PAUSE = timedelta(minutes=1)
 _TIMEOUT_SECONDS = 5
-
-
-def destination() -> Callable[[str], None]:
-    """Raises BadValue, which does not quote the setting, since an address may hold a secret."""
-    place = settings.STATEWARD_CHECKPOINTS
-    if re.fullmatch(r"https?://[^\s/?#]+\S*", place):
-        return partial(_post, place)
-    if bucket := re.fullmatch(r"s3://([a-z0-9][a-z0-9.-]+)/?(\S*?)/?", place):
-        return partial(_save, "ledger.s3.BucketStorage", {"bucket_name": bucket[1], "location": bucket[2]})
-    if Path(place).is_absolute():
-        return partial(_save, "ledger.disk.DiskStorage", {"location": place})
-    raise BadValue(
-        "Write STATEWARD_CHECKPOINTS as an https:// address, s3://BUCKET/PREFIX or an absolute folder."
-    )
-
-
-def check_destination(**_: object) -> list[checks.Error]:
-    try:
-        if settings.STATEWARD_CHECKPOINTS:
-            destination()
-    except BadValue as wrong:
-        return [checks.Error(wrong.reason, id="stateward.checkpoints")]
-    return []
 
 
 @transaction.atomic
@@ -64,8 +35,14 @@ def queue_checkpoints() -> None:
 
 
 def deliver(tenant: str, payload: JsonObject) -> None:
-    if settings.STATEWARD_CHECKPOINTS:
-        destination()(payload["note"])
+    place, note = settings.STATEWARD_CHECKPOINTS, payload["note"]
+    if place.startswith(("https://", "http://")):
+        _post(place, note)
+    elif place.startswith("s3://"):
+        bucket, _, prefix = place.removeprefix("s3://").partition("/")
+        _save("ledger.s3.BucketStorage", {"bucket_name": bucket, "location": prefix.strip("/")}, note)
+    elif place:
+        _save("ledger.disk.DiskStorage", {"location": place}, note)
 
 
 def _post(url: str, note: str) -> None:

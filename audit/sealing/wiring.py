@@ -1,5 +1,4 @@
 from django.conf import settings
-from django.core import checks
 
 from audit.sealing import sending
 from audit.sealing.checks import run_requested_checks
@@ -11,7 +10,6 @@ _SECONDS_BETWEEN_LOOKS_FOR_CHECKS = 2
 
 
 def register() -> None:
-    checks.register(sending.check_destination, "stateward")
     register_chore(seal_what_is_due, settings.STATEWARD_SEAL_SECONDS)
     register_chore(run_requested_checks, _SECONDS_BETWEEN_LOOKS_FOR_CHECKS)
     register_handler(sending.TOPIC, sending.deliver)

@@ -6,7 +6,6 @@ from random import Random
 from threading import Event
 
 import pytest
-from django.core import checks
 from django.db import connection, transaction
 from django.test import override_settings
 
@@ -17,6 +16,8 @@ from audit.sealing.checks import request_check
 from audit.sealing.proofs import proof_for
 from audit.sealing.sealer import seal
 from audit.sealing.status import sealing_status
+from config import environment
+from config.errors import SetupError
 from examples.refund import refund
 from ledger import outbox
 from ledger.models import OutboxMessage, Stream
@@ -189,8 +190,25 @@ def test_a_checkpoint_is_posted_until_it_is_accepted(cast):
 
 
 @pytest.mark.parametrize("place", ["checkpoints", "ftp://secret", "s3://"])
-def test_a_wrong_destination_stops_a_command_at_its_start(place):
+def test_a_wrong_destination_stops_a_command_at_its_start(installation, place):
+    installation.env["STATEWARD_CHECKPOINTS"] = place
+    refused = installation.run("--help")
+    assert refused.returncode == 2
+    assert "STATEWARD_CHECKPOINTS" in refused.stderr
+    assert "secret" not in refused.stderr
+
+
+def test_a_bucket_for_checkpoints_needs_the_extra(monkeypatch):
+    monkeypatch.setenv("STATEWARD_CHECKPOINTS", "s3://kept/stateward")
+    monkeypatch.setattr(environment, "find_spec", lambda name: None)
+    with pytest.raises(SetupError, match="STATEWARD_CHECKPOINTS needs the s3 extra"):
+        environment.checkpoint_place()
+
+
+@pytest.mark.parametrize(("place", "prefix"), [("s3://kept", ""), ("s3://kept/a/b/", "a/b")])
+def test_a_bucket_is_given_its_prefix(monkeypatch, place, prefix):
+    saved = []
+    monkeypatch.setattr(sending, "_save", lambda backend, options, note: saved.append(options))
     with override_settings(STATEWARD_CHECKPOINTS=place):
-        [error] = checks.run_checks(tags=["stateward"])
-    assert "STATEWARD_CHECKPOINTS" in error.msg
-    assert "secret" not in error.msg
+        sending.deliver("tenant", {"note": "note"})
+    assert saved == [{"bucket_name": "kept", "location": prefix}]
