@@ -62,7 +62,11 @@ def figures(plan: Plan, seen: Observed, commits: Mapping[str, Sequence["Commit"]
         beside_stalled += found if page.session == seen.stalled_session else []
     ended = seen.began + plan.seconds
     boards = [page.boards for page in seen.lists if page.listing == BOARD]
-    inboxes = [[at for _, at in page.list.fetches] for page in seen.lists if page.listing == INBOX]
+    inboxes = [
+        sorted([*page.boards, *(at for _, at in page.list.fetches)])
+        for page in seen.lists
+        if page.listing == INBOX
+    ]
     return {
         "pages": plan.pages,
         "sockets": sum(len(page.sockets) for page in (*seen.timelines, *seen.lists)) + 1,

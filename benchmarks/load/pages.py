@@ -106,7 +106,7 @@ class Page:
 
     async def _read_tenant(self, line: ClientConnection) -> None:
         async for text in line:
-            if "board" in (message := json.loads(text)):
+            if "board" in (message := json.loads(text)) or "inbox" in message:
                 self.boards.append(time.time())
             elif "count" not in message:
                 self.list.ask()
