@@ -4,8 +4,8 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from accounts.models import Member
-from ledger.append import hold_position
-from ledger.prepared import run
+from ledger.append import position_query
+from ledger.prepared import query, run_all
 from stateward import RuleViolation
 
 _HELD = """
@@ -23,8 +23,9 @@ class Credentials(NamedTuple):
 
 def hold_credentials(member: Member, tenant: str, key: str) -> Credentials:
     """Nobody can take the key, the roles or the limit away until the transaction ends."""
-    position = hold_position(tenant)
-    for key_id, public, roles, limit in run(_HELD, tenant=tenant, member=member.id, holder=member.actor):
+    held = query(_HELD, tenant=tenant, member=member.id, holder=member.actor)
+    [(position,)], keys = run_all([position_query(tenant, "SHARE"), held])
+    for key_id, public, roles, limit in keys:
         if key_id == key:
             return Credentials(public, roles, limit, position)
     raise RuleViolation("bad_key", "This key is not one of yours, or it has been revoked.")

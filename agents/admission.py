@@ -22,6 +22,9 @@ logger = logging.getLogger(__name__)
 # Steps that follow each other within this time share one look at the tenant's healthy breakers.
 _HEALTHY_FOR_SECONDS = 0.1
 
+_looks: dict[str, tuple[float, dict[str, Breaker]]] = {}
+"""For each tenant: until when its last look holds, and the troubled breakers that it found."""
+
 
 class BreakerOpen(Postponed):
     def __init__(self, dependency: str, until: datetime) -> None:
@@ -33,8 +36,6 @@ class Gatekeeper:
     def __init__(self, lease: Lease) -> None:
         self.excused = False
         self._lease = lease
-        self._seen: dict[str, Breaker] = {}
-        self._healthy_until = 0.0
         self.dependency = ""
         self._turn: fairness.Turn | None = None
         self._troubled = self._probing = False
@@ -74,10 +75,12 @@ class Gatekeeper:
         return permits
 
     def _look(self, dependency: str) -> Breaker | None:
-        if dependency in self._seen or time.monotonic() >= self._healthy_until:
-            self._seen = breakers.troubled(self._lease.tenant)
-            self._healthy_until = time.monotonic() + _HEALTHY_FOR_SECONDS
-        breaker = self._seen.get(dependency)
+        tenant, now = self._lease.tenant, time.monotonic()
+        until, troubled = _looks.get(tenant, (0, {}))
+        if dependency in troubled or now >= until:
+            troubled = breakers.troubled(tenant)
+            _looks[tenant] = now + _HEALTHY_FOR_SECONDS, troubled
+        breaker = troubled.get(dependency)
         if breaker and breaker.probe_at and breaker.state == "open":
             raise BreakerOpen(dependency, breaker.probe_at)
         return breaker
@@ -92,10 +95,10 @@ class Gatekeeper:
         tenant, session = self._lease.tenant, self._lease.session
         try:
             if error and breakers.is_a_symptom(error):
-                self._healthy_until = 0
                 self.excused = breakers.record_failure(
                     tenant, self.dependency, session, error, probe=self._probing
                 )
+                _looks.pop(tenant, None)
             elif self._troubled:
                 breakers.record_success(tenant, self.dependency, probe=self._probing)
         except DatabaseError as fault:

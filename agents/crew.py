@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 Job = Callable[[], object]
 
-MOST_ACTIVE = 4
+MOST_ACTIVE = 8
 # When no job has begun for this long, the active ones are stuck or lengthy, and make way for others.
 STALL_SECONDS = 0.1
 

@@ -20,7 +20,7 @@ from ledger.waking import wake
 from sessions.leases import Lease, release_lease, take_lease
 from sessions.models import Session
 from sessions.registry import find_workflow
-from sessions.states import catch_up, load_state, save_snapshot_if_due
+from sessions.states import load_state, save_snapshot_if_due, state_at
 from sessions.work import RUN_TASK, leave_for_another_worker
 from stateward import Workflow
 from stateward._engine.state import SessionState
@@ -35,11 +35,11 @@ _recent: OrderedDict[str, SessionState] = OrderedDict()
 _recent_lock = Lock()
 
 
-def run_branch(session: str, branch: str, manifest: str, tenant: str = "") -> None:
+def run_branch(session: str, branch: str, manifest: str, tenant: str) -> None:
     """Safe to call at any time and any number of times: only the lease decides who works."""
     turn_ends = time.monotonic() + SLICE_SECONDS
-    owner = _take_and_run(session, branch, manifest, tenant)
-    while owner and (work := fairness.next_in_queue(owner)):
+    was_free = _take_and_run(session, branch, manifest, tenant)
+    while was_free and (work := fairness.next_in_queue(tenant)):
         if crew.draining or time.monotonic() >= turn_ends:
             # To the back of the line, or two floods would keep every thread between them.
             wake(RUN_TASK, *work)
@@ -47,38 +47,39 @@ def run_branch(session: str, branch: str, manifest: str, tenant: str = "") -> No
         _take_and_run(*work)
 
 
-def _take_and_run(session: str, branch: str, manifest: str, tenant: str) -> str | None:
-    """The work's tenant, if its lease was free."""
+def _take_and_run(session: str, branch: str, manifest: str, tenant: str) -> bool:
+    """Whether the work's lease was free."""
     if (workflow := find_workflow(manifest)) is None:
         leave_for_another_worker(session, branch)
-        return None
+        return False
     if not queues.is_served(manifest):
-        return None
+        return False
     if fairness.turn_away(session, branch, tenant):
-        return tenant
-    if (lease := take_lease(session, branch)) is None:
-        return None
+        return True
+    known = _recent.get(session)
+    if (taken := take_lease(session, branch, known.seq if known else 0)) is None:
+        return False
+    lease, seq, news = taken
     with fairness.seat(lease) as seated:
         if seated:
             # After any other error the lease is left to run out, which counts as a failed attempt.
             with working_for(lease.session), heartbeat.holding(lease), suppress(LeaseLost):
-                _run_slice(workflow, lease, SLICE_SECONDS)
+                _run_slice(workflow, lease, state_at(session, seq, known, news), SLICE_SECONDS)
         else:
             release_lease(lease, unused=True)
-    return lease.tenant
+    return True
 
 
 def run_one_step(manifest: str, lease: Lease) -> None:
     """In a quarantined process, under its parent's lease."""
     if workflow := find_workflow(manifest):
-        lease = replace(lease, attempts=1, seq=None)
+        lease = replace(lease, attempts=1)
         with working_for(lease.session), heartbeat.holding(lease), suppress(LeaseLost):
-            _run_slice(workflow, lease, 0)
+            _run_slice(workflow, lease, load_state(lease.session), 0)
 
 
-def _run_slice(workflow: Workflow, lease: Lease, seconds: float) -> None:
-    known = _recent.get(lease.session)
-    store = LeasedStore(lease, catch_up(known, lease.seq) if known else load_state(lease.session, lease.seq))
+def _run_slice(workflow: Workflow, lease: Lease, state: SessionState, seconds: float) -> None:
+    store = LeasedStore(lease, state)
     if store.state.manifest.digest != workflow.digest:  # it was migrated after this wake-up was sent
         release_lease(lease, unused=True)
         return

@@ -9,8 +9,8 @@ from django.conf import settings
 
 from ledger.waking import wake
 from sessions.leases import Lease
-from sessions.waiting import WakeUp, join_queue, join_queue_unleased, leave_queue, next_look, wake_next
-from sessions.work import RUN_TASK
+from sessions.waiting import join_queue, join_queue_unleased, leave_queue, next_look, wake_next
+from sessions.work import RUN_TASK, WakeUp
 from stateward._loop.admission import Postponed
 
 _lock = Lock()

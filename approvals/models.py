@@ -34,8 +34,8 @@ LARGEST_FIRST = models.F("amount").desc(nulls_last=True)
 
 class Gate(models.Model):
     id = models.UUIDField(primary_key=True)
-    tenant = models.ForeignKey(Tenant, models.PROTECT, db_index=False)
-    stream = models.ForeignKey(Stream, models.CASCADE)
+    tenant = models.ForeignKey(Tenant, models.PROTECT, db_index=False, db_constraint=False)
+    stream = models.ForeignKey(Stream, models.CASCADE, db_constraint=False)
     text = models.TextField(help_text="The statement, exactly as it is signed.")
     digest = models.CharField(max_length=64)
     roles = ArrayField(models.CharField(max_length=50))

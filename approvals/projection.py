@@ -1,13 +1,16 @@
 """Keeps the inbox's rows in step with the events."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
 
 from approvals.models import Claim, Gate, GateStatus
 from ledger.erasing import register_eraser
-from ledger.prepared import insert, select, update
-from sessions.commits import Follower, register_follower
+from ledger.prepared import insertion, query
+from ledger.wire import Query
+from sessions.commits import Projection, register_projection
 from sessions.statement_view import searchable
+from stateward._codec import loads_stored
 from stateward._engine.decide import Change
 from stateward._engine.kinds import Kind
 from stateward._engine.state import SessionState
@@ -18,6 +21,15 @@ _CLOSED_AS = {Kind.GATE_SUPERSEDED.value: GateStatus.SUPERSEDED, Kind.GATE_EXPIR
 _SIGNED_AS = {REJECT: GateStatus.REJECTED, SEND_BACK: GateStatus.SENT_BACK, EDIT: GateStatus.EDITED}
 _NEVER_CLOSE = (Kind.GATE_OPENED, Kind.GATE_REMINDED, Kind.GATE_WIDENED)
 _LARGEST_SORTED_AMOUNT = Decimal(10**20)
+_MOVE = """
+UPDATE approvals_gate
+SET status = %(status)s, signers = %(signers)s, signed_in = signed_in || %(signed_in)s::int[],
+    closed_at = %(closed_at)s, closed_by = %(closed_by)s
+WHERE id = %(gate)s
+"""
+_WIDEN = """
+UPDATE approvals_gate SET roles = roles || %(role)s::varchar WHERE id = %(gate)s AND %(role)s <> ALL(roles)
+"""
 
 
 def _waiting(state: SessionState) -> dict[str, tuple[GateStatus, list[str]]]:
@@ -39,72 +51,62 @@ def _gate_events(change: Change) -> list[Event]:
     return [event for event in change.events if event.header.gate and event.header.kind.startswith("gate.")]
 
 
-def _alters_gates(change: Change) -> bool:
-    return _waiting(change.before) != _waiting(change.after) or bool(_gate_events(change))
-
-
-def _write_gates(change: Change) -> None:
-    before, after = _waiting(change.before), _waiting(change.after)
-    events = _gate_events(change)
-    opened = {
-        event.header.gate: _new_row(change, event)
-        for event in events
-        if event.header.kind == Kind.GATE_OPENED
+def _standing(change: Change, gate: str, own: list[Header]) -> dict[str, object]:
+    status, signers = _waiting(change.after).get(gate, (None, []))
+    closed_at, closed_by = None, ""
+    if status is None and own and own[-1].kind not in _NEVER_CLOSE:
+        status, closed_at, closed_by = _closed_as(own[-1]), own[-1].at, own[-1].actor
+    elif status is None:
+        status, closed_at, closed_by = GateStatus.WITHDRAWN, change.after.at, "engine"
+    return {
+        "status": status.value,
+        "signers": signers,
+        "signed_in": [header.seq for header in own if header.signature],
+        "closed_at": closed_at,
+        "closed_by": closed_by,
     }
-    touched = {gate for gate in before | after if before.get(gate) != after.get(gate)}
-    touched |= {event.header.gate for event in events}
-    rows = opened | {
-        gate: row for gate in touched - opened.keys() for row in select(Gate, "id = %(gate)s", gate=gate)
+
+
+def _gate_rows(change: Change) -> Iterator[Query]:
+    before, after, events = _waiting(change.before), _waiting(change.after), _gate_events(change)
+    moved = {gate for gate in before | after if before.get(gate) != after.get(gate)}
+    for gate in moved | {event.header.gate for event in events}:
+        own = [event for event in events if event.header.gate == gate]
+        standing = _standing(change, gate, [event.header for event in own])
+        if own and own[0].header.kind == Kind.GATE_OPENED:
+            yield insertion(Gate, **_opening(change, own[0]), **standing)
+        else:
+            yield query(_MOVE, gate=gate, **standing)
+        for event in own:
+            if event.header.kind == Kind.GATE_WIDENED:
+                for role in event.body["roles"]:
+                    yield query(_WIDEN, gate=gate, role=role)
+
+
+def _opening(change: Change, event: Event) -> dict[str, object]:
+    header, text = event.header, event.body["statement"]
+    statement = loads_stored(text.encode())
+    amount = statement.get("amount")
+    return {
+        "id": header.gate,
+        "tenant_id": change.after.tenant,
+        "stream_id": header.stream,
+        "text": text,
+        "digest": header.statement,
+        "branch": header.branch,
+        "manifest": change.after.manifest.digest,
+        "workflow": change.after.manifest.name,
+        "opened_at": header.at,
+        "expires_at": datetime.fromisoformat(statement["expires"]),
+        "roles": statement["policy"]["roles"],
+        "asked_by": statement["asked_by"],
+        "words": searchable(statement),
+        "amount": None if amount is None else round(min(Decimal(amount), _LARGEST_SORTED_AMOUNT), 6),
     }
-    for gate, row in rows.items():
-        own = [event.header for event in events if event.header.gate == gate]
-        row.signed_in += [header.seq for header in own if header.signature]
-        row.signers = []
-        if any(header.kind == Kind.GATE_WIDENED for header in own):
-            row.roles = list(dict.fromkeys([*row.roles, *row.statement["policy"].get("widen_to", [])]))
-        if gate in after:
-            (row.status, row.signers), row.closed_at, row.closed_by = after[gate], None, ""
-        elif own and own[-1].kind not in _NEVER_CLOSE:
-            last = own[-1]
-            row.status, row.closed_at, row.closed_by = _closed_as(last), last.at, last.actor
-        else:
-            row.status, row.closed_at, row.closed_by = GateStatus.WITHDRAWN, change.after.at, "engine"
-        if gate in opened:
-            insert(row)
-        else:
-            update(Gate, gate, **{name: getattr(row, name) for name in _CHANGING})
-
-
-_CHANGING = ("status", "roles", "signers", "signed_in", "closed_at", "closed_by")
-
-
-def _new_row(change: Change, event: Event) -> Gate:
-    header = event.header
-    row = Gate(
-        id=header.gate,
-        tenant_id=change.after.tenant,
-        stream_id=header.stream,
-        text=event.body["statement"],
-        digest=header.statement,
-        branch=header.branch,
-        manifest=change.after.manifest.digest,
-        workflow=change.after.manifest.name,
-        opened_at=header.at,
-    )
-    row.roles, row.expires_at = (
-        row.statement["policy"]["roles"],
-        datetime.fromisoformat(row.statement["expires"]),
-    )
-    row.asked_by, row.words = row.statement["asked_by"], searchable(row.statement)
-    if (amount := row.statement.get("amount")) is not None:
-        row.amount = round(min(Decimal(amount), _LARGEST_SORTED_AMOUNT), 6)
-    return row
 
 
 def register() -> None:
     register_eraser(lambda session: Claim.objects.filter(gate__stream__id=session).delete())
-    register_follower(
-        Follower(
-            _alters_gates, _write_gates, lambda session: Gate.objects.filter(stream__id=session).delete()
-        )
+    register_projection(
+        Projection(_gate_rows, lambda session: Gate.objects.filter(stream__id=session).delete())
     )

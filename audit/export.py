@@ -36,12 +36,8 @@ _LEAVES_AT_ONCE = 5_000
 _BYTES_AT_ONCE = 64 * 1024
 _MANIFEST = re.compile(rb'"manifest":"([0-9a-f]{64})"')
 _EVENTS = f"""
-SELECT header.seq, header.data, body.salt, body.data
-FROM ledger_eventheader header
-LEFT JOIN ledger_eventbody body ON body.stream_id = %(stream)s AND body.seq = header.seq
-    AND body.seq > %(after)s AND body.seq <= %(after)s + {_EVENTS_AT_ONCE}
-WHERE header.stream_id = %(stream)s AND header.seq > %(after)s AND header.seq <= %(after)s + {_EVENTS_AT_ONCE}
-ORDER BY header.seq
+SELECT seq, header, salt, body FROM ledger_event
+WHERE stream_id = %(stream)s AND seq > %(after)s AND seq <= %(after)s + {_EVENTS_AT_ONCE} ORDER BY seq
 """
 _EVERY_SESSION = """
 SELECT id::text, seq FROM ledger_stream WHERE tenant_id = %(tenant)s AND id <> tenant_id ORDER BY id

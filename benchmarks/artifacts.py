@@ -54,7 +54,7 @@ def ship(tenant: object, megabytes: int) -> str:
         start_session = import_module("sessions.actions").start_session
         state = start_session(tenant, shipping, actor="token:bench", inputs={"path": file.name}).state
         while state.status == "running":
-            import_module("agents.driver").run_branch(state.id, "main", shipping.digest)
+            import_module("agents.driver").run_branch(state.id, "main", shipping.digest, state.tenant)
             state = import_module("sessions.states").load_state(state.id)
         seconds = time.monotonic() - began
     if state.status != "completed":

@@ -28,7 +28,7 @@ SELECT power FROM pg_roles me, pg_class ledger, pg_namespace space, pg_database 
     ('may create tables', has_schema_privilege(space.oid, 'CREATE')),
     ('may create temporary tables', has_database_privilege(base.oid, 'TEMPORARY'))
 ) AS powers (power, held)
-WHERE held AND me.rolname = current_user AND ledger.oid = 'ledger_eventheader'::regclass
+WHERE held AND me.rolname = current_user AND ledger.oid = 'ledger_event'::regclass
     AND space.oid = ledger.relnamespace AND base.datname = current_database()
 """
 

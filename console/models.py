@@ -8,7 +8,9 @@ from ledger.models import Stream, Tenant
 class Usage(models.Model):
     """What a session had spent on models when it last waited, ended or met a gate."""
 
-    stream = models.OneToOneField(Stream, models.CASCADE, primary_key=True, related_name="usage")
+    stream = models.OneToOneField(
+        Stream, models.CASCADE, primary_key=True, related_name="usage", db_constraint=False
+    )
     # Copied from the session, so that a trigger can tally this row by itself.
     tenant = models.ForeignKey(Tenant, models.DO_NOTHING, db_index=False, db_constraint=False)
     workflow = models.CharField(max_length=50)
@@ -29,9 +31,9 @@ class Verdict(models.Model):
     """One person's signature on a gate."""
 
     pk = models.CompositePrimaryKey("stream_id", "seq")
-    stream = models.ForeignKey(Stream, models.CASCADE, db_index=False)
+    stream = models.ForeignKey(Stream, models.CASCADE, db_index=False, db_constraint=False)
     seq = models.IntegerField()
-    tenant = models.ForeignKey(Tenant, models.PROTECT, db_index=False)
+    tenant = models.ForeignKey(Tenant, models.PROTECT, db_index=False, db_constraint=False)
     gate = models.UUIDField()
     verdict = models.CharField(max_length=20)
     signer = models.CharField(max_length=50)

@@ -2,25 +2,28 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from django.db import DatabaseError, connection
+
+from ledger.grouping import commit_all
 from ledger.models import Stream
 from ledger.notices import NOTICE
-from ledger.prepared import ByteStrings, run, select
+from ledger.prepared import query, run_all, select
+from ledger.wire import ByteStrings, Query
 from stateward._record.events import Event
 
 # One statement, so that a step with nothing else to write needs no transaction around it.
-_APPEND = """
-WITH head AS ({head} RETURNING id, tenant_id, seq),
-headers AS (
-    INSERT INTO ledger_eventheader (stream_id, seq, data)
-    SELECT id, %(previous_seq)s + number, header FROM head, {events}
-), bodies AS (
-    INSERT INTO ledger_eventbody (stream_id, seq, salt, data)
-    SELECT id, %(previous_seq)s + number, salt, body FROM head, {events}
-)
-SELECT {notice} FROM head
+_HEAD = "WITH head AS ({head} RETURNING id, tenant_id, seq)"
+_EVENTS = """
+INSERT INTO ledger_event (stream_id, seq, header, salt, body)
+SELECT id, %(previous_seq)s + number, header, salt, body FROM head, {events}
 """
+_QUIETLY = f"{_HEAD} {_EVENTS}"
+_WITH_NOTICE = f"{_HEAD}, events AS ({_EVENTS}) SELECT {NOTICE} FROM head"
+# Queries that were sent along cannot be taken back, so a conflict must fail the transaction.
+_OR_FAIL = " UNION ALL SELECT stateward_conflict() WHERE NOT EXISTS (SELECT FROM head)"
+_CONFLICT_CODE = "SW409"
 _MOVE_HEAD = """
 UPDATE ledger_stream SET seq = %(seq)s, head = %(head)s, updated_at = %(at)s, unsealed = true
 WHERE id = %(stream)s AND seq = %(previous_seq)s AND head = %(previous_head)s AND {guard}
@@ -53,24 +56,45 @@ NO_GUARD = Guard("true", {})
 
 
 @cache
-def _statement(guard: str, new: bool, several: bool, notify: bool) -> str:
-    return _APPEND.format(
-        head=(_NEW_HEAD if new else _MOVE_HEAD).format(guard=guard),
-        events=_SEVERAL if several else _ONE,
-        notice=NOTICE if notify else "",
-    )
+def _statement(form: str, guard: str, new: bool, several: bool) -> str:
+    head = (_NEW_HEAD if new else _MOVE_HEAD).format(guard=guard)
+    return form.format(head=head, events=_SEVERAL if several else _ONE)
 
 
 def append(
-    events: Sequence[Event], guard: Guard = NO_GUARD, *, new_in: str = "", notify: bool = True
+    events: Sequence[Event],
+    guard: Guard = NO_GUARD,
+    along: Sequence[Query] = (),
+    *,
+    new_in: str = "",
+    notify: bool = True,
 ) -> None:
-    """`new_in` is the tenant of a stream that these events begin. Without `notify`, see `ledger.notices`."""
+    """`along` is written with the events, all or nothing. `new_in` is the tenant of a stream that they begin.
+
+    Without `notify`, see `ledger.notices`. A transaction around this can go on after its guard has failed.
+    """
+    if not along:
+        if not commit_all([_appending(_WITH_NOTICE if notify else _QUIETLY, events, guard, new_in)])[0]:
+            raise Conflict
+    elif guard is not NO_GUARD and connection.in_atomic_block:
+        append(events, guard, new_in=new_in)
+        commit_all(along)
+    else:
+        try:
+            commit_all([_appending(_WITH_NOTICE + _OR_FAIL, events, guard, new_in), *along])
+        except DatabaseError as error:
+            if getattr(error.__cause__, "sqlstate", None) == _CONFLICT_CODE:
+                raise Conflict from None
+            raise
+
+
+def _appending(form: str, events: Sequence[Event], guard: Guard, new_in: str) -> Query:
     first, last, several = events[0].header, events[-1], len(events) > 1
     header, salt, body = (
         map(ByteStrings, zip(*(event.stored for event in events), strict=True)) if several else last.stored
     )
-    if not run(
-        _statement(guard.sql, bool(new_in), several, notify),
+    return query(
+        _statement(form, guard.sql, bool(new_in), several),
         stream=first.stream,
         tenant=new_in,
         previous_seq=first.seq - 1,
@@ -82,8 +106,7 @@ def append(
         salt=salt,
         body=body,
         **guard.parameters,
-    ):
-        raise Conflict
+    )
 
 
 def lock_stream(stream: str) -> Stream:
@@ -93,6 +116,11 @@ def lock_stream(stream: str) -> Stream:
     raise Stream.DoesNotExist
 
 
+def position_query(stream: str, lock: Literal["SHARE", "NO KEY UPDATE"]) -> Query:
+    """To send ahead of queries that need the stream to stand still."""
+    return query(f"SELECT seq FROM ledger_stream WHERE id = %(stream)s FOR {lock}", stream=stream)
+
+
 def hold_position(stream: str) -> int:
     """The stream's position, which cannot move until the transaction ends. Many may hold it at once."""
-    return int(run("SELECT seq FROM ledger_stream WHERE id = %(stream)s FOR SHARE", stream=stream)[0][0])
+    return int(run_all([position_query(stream, "SHARE")])[0][0][0])

@@ -2,9 +2,7 @@
 
 from collections.abc import Callable
 
-from django.db import connection
-
-from ledger.models import OutboxMessage, Secret, Snapshot
+from ledger.models import OutboxMessage, Secret, Snapshot, StoredEvent
 from ledger.rebuilding import rebuild_stream
 
 _erasers: list[Callable[[str], object]] = []
@@ -17,8 +15,9 @@ def register_eraser(eraser: Callable[[str], object]) -> None:
 
 def erase_contents(stream: str, erased_at: int) -> None:
     """PostgreSQL refuses this unless the stream's last event, `erased_at`, is its erasure."""
-    with connection.cursor() as cursor:
-        cursor.execute("DELETE FROM ledger_eventbody WHERE stream_id = %s AND seq < %s", [stream, erased_at])
+    StoredEvent.objects.filter(stream_id=stream, seq__lt=erased_at, body__isnull=False).update(
+        salt=None, body=None
+    )
     Secret.objects.filter(stream_id=stream).delete()
     for model in (Snapshot, OutboxMessage):
         model.objects.filter(stream__id=stream).delete()

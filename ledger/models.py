@@ -17,7 +17,10 @@ class Tenant(models.Model):
 
 
 class Stream(models.Model):
-    """The head of one hash chain. Appending is a compare-and-set on `seq`."""
+    """The head of one hash chain. Appending is a compare-and-set on `seq`.
+
+    Neither it nor its tenant can be deleted, so the rows written with an append leave their keys to them unchecked.
+    """
 
     id = models.UUIDField(primary_key=True)
     tenant = models.ForeignKey(Tenant, models.PROTECT)
@@ -36,26 +39,22 @@ class Stream(models.Model):
         return f"{self.id} at {self.seq}"
 
 
-class EventPart(models.Model):
+class StoredEvent(models.Model):
+    """An erasure empties `salt` and `body`. Nothing else about a row ever changes."""
+
+    pk = models.CompositePrimaryKey("stream_id", "seq")
     # No foreign key: `append` takes the id from the stream's row, and a second check would slow every step.
     stream_id = models.UUIDField()
     seq = models.IntegerField()
-    data = models.BinaryField()
+    header = models.BinaryField()
+    salt = models.BinaryField(null=True)
+    body = models.BinaryField(null=True)
 
     class Meta:
-        abstract = True
+        db_table = "ledger_event"
 
     def __str__(self) -> str:
         return f"{self.stream_id} event {self.seq}"
-
-
-class EventHeader(EventPart):
-    pk = models.CompositePrimaryKey("stream_id", "seq")
-
-
-class EventBody(EventPart):
-    pk = models.CompositePrimaryKey("stream_id", "seq")
-    salt = models.BinaryField()
 
 
 class Snapshot(models.Model):

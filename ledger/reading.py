@@ -1,23 +1,35 @@
 """Reading a stream's events, in batches, so that memory does not grow with its length."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 
-from ledger.models import EventHeader
-from ledger.prepared import run
+from ledger.prepared import query, run
+from ledger.wire import Query
 from stateward._engine.kinds import Kind
 from stateward._record.events import Event, Stored, read_header, unseal, unseal_or_erased
 
 _BATCH = 200
 _LAST_POSSIBLE = 2**31 - 1
-# The LIMIT keeps the join a lookup by key, whatever the planner guesses about the range.
 _EVENTS = """
-SELECT header.data, body.salt, body.data
-FROM ledger_eventheader header
-LEFT JOIN LATERAL (
-    SELECT salt, data FROM ledger_eventbody WHERE stream_id = header.stream_id AND seq = header.seq LIMIT 1
-) body ON true
-WHERE header.stream_id = %(stream)s AND header.seq > %(after)s AND header.seq <= %(until)s
-ORDER BY header.seq
+SELECT header, salt, body FROM ledger_event
+WHERE stream_id = %(stream)s AND seq > %(after)s AND seq <= %(until)s ORDER BY seq
+"""
+_FEW_EVENTS = """
+SELECT header, salt, body FROM ledger_event
+WHERE stream_id = %(stream)s AND seq > %(after)s
+    AND (SELECT seq FROM ledger_stream WHERE id = %(stream)s) <= %(after)s + 20
+ORDER BY seq
+"""
+_LAST_HEADER = "SELECT header FROM ledger_event WHERE stream_id = %(stream)s ORDER BY seq DESC LIMIT 1"
+# OFFSET keeps the join a lookup by key, whatever the planner guesses about the ranges.
+_STRETCHES = """
+SELECT wanted.stream::text, header, salt, body
+FROM unnest(%(streams)s::uuid[], %(afters)s::int[], %(untils)s::int[]) wanted (stream, after, until)
+CROSS JOIN LATERAL (
+    SELECT * FROM ledger_event
+    WHERE stream_id = wanted.stream AND seq > wanted.after AND seq <= wanted.until OFFSET 0
+) event
+ORDER BY seq
 """
 
 
@@ -31,11 +43,23 @@ def stored_events(stream: str, after: int = 0, until: int | None = None) -> Iter
         after += _BATCH
 
 
+def few_events_after(stream: str, after: int) -> Query:
+    """To send along with another query. It gives all of them or, if they are many, none."""
+    return query(_FEW_EVENTS, stream=stream, after=after)
+
+
+def stored_stretches(wanted: Mapping[str, tuple[int, int]]) -> dict[str, list[Stored]]:
+    """For each stream, its events after the first number and up to the second."""
+    found: dict[str, list[Stored]] = defaultdict(list)
+    if wanted:
+        afters, untils = map(list, zip(*wanted.values(), strict=True))
+        for stream, *stored in run(_STRETCHES, streams=list(wanted), afters=afters, untils=untils):
+            found[stream].append(Stored._make(stored))
+    return found
+
+
 def is_erased(stream: str) -> bool:
-    last = (
-        EventHeader.objects.filter(stream_id=stream).order_by("-seq").values_list("data", flat=True).first()
-    )
-    return last is not None and read_header(bytes(last)).kind == Kind.SESSION_ERASED
+    return any(read_header(last).kind == Kind.SESSION_ERASED for (last,) in run(_LAST_HEADER, stream=stream))
 
 
 def unseal_all(stream: str, rows: Iterable[Stored]) -> Iterator[Event]:

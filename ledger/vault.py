@@ -10,7 +10,9 @@ from django.db import IntegrityError
 from ledger.artifacts import delete_artifacts, open_stored_artifact, store_artifact
 from ledger.cipher import decrypt, encrypt, server_key
 from ledger.models import Secret, Stream
+from ledger.prepared import insertion, run_all
 from ledger.reading import is_erased
+from ledger.wire import Query
 from stateward import RuleViolation
 
 
@@ -21,18 +23,20 @@ def keyed_digest(data: bytes) -> str:
 
 class SessionVault:
     def __init__(self, session: str, tenant: str | None = None) -> None:
-        """`tenant` saves a query, and lets a session keep artifacts before its stream exists."""
+        """`tenant` saves a query."""
         self._session, self._tenant = session, tenant
-        self._has_artifacts = False
 
     def keep(self, secret: str, reference: str = "") -> str:
         """A fork keeps its parent's secrets under the references that its state already holds."""
         reference = reference or keyed_digest(f"secret\n{self._session}\n{secret}".encode())[:32]
         sealed = encrypt(secret.encode(), self._place(reference))
-        row = Secret(stream_id=self._session, reference=reference, sealed=sealed)
-        Secret.objects.bulk_create([row], ignore_conflicts=True)
-        self._undo_if_erased()
+        secret_row = {"stream_id": self._session, "reference": reference, "sealed": sealed}
+        self._write(insertion(Secret, "ON CONFLICT DO NOTHING", **secret_row))
         return reference
+
+    def _write(self, secret: Query) -> None:
+        run_all([secret])
+        self._undo_if_erased()
 
     def fetch(self, reference: str) -> str:
         if (row := Secret.objects.filter(stream_id=self._session, reference=reference).first()) is None:
@@ -40,23 +44,12 @@ class SessionVault:
         return decrypt(bytes(row.sealed), self._place(reference)).decode()
 
     def keep_artifact(self, content: IO[bytes], sha256: str) -> str:
-        self._has_artifacts = True
         uri = store_artifact(self._artifact_name(sha256), content)
         self._undo_if_erased()
         return uri
 
     def open_artifact(self, sha256: str) -> IO[bytes]:
         return open_stored_artifact(self._artifact_name(sha256))
-
-    @contextmanager
-    def until_refused(self) -> Iterator[None]:
-        """For a new session. If it is refused, no erasure could ever find the artifacts that it had kept."""
-        try:
-            yield
-        except (RuleViolation, IntegrityError):
-            if self._has_artifacts:
-                delete_artifacts(self._owner(), self._session)
-            raise
 
     def _undo_if_erased(self) -> None:
         """A tool can outlast its session's erasure. Asking before the write would leave a gap."""
@@ -73,3 +66,29 @@ class SessionVault:
 
     def _place(self, reference: str) -> str:
         return f"{self._session}\n{reference}"
+
+
+class NewVault(SessionVault):
+    """For a session that has no stream yet. Its secrets wait in `writes`, to be stored with its first event."""
+
+    def __init__(self, session: str, tenant: str) -> None:
+        super().__init__(session, tenant)
+        self.writes: list[Query] = []
+        self._has_artifacts = False
+
+    def _write(self, secret: Query) -> None:
+        self.writes.append(secret)
+
+    def keep_artifact(self, content: IO[bytes], sha256: str) -> str:
+        self._has_artifacts = True
+        return store_artifact(self._artifact_name(sha256), content)
+
+    @contextmanager
+    def until_refused(self) -> Iterator[None]:
+        """If the session is refused, no erasure could ever find the artifacts that it had kept."""
+        try:
+            yield
+        except (RuleViolation, IntegrityError):
+            if self._has_artifacts:
+                delete_artifacts(self._owner(), self._session)
+            raise

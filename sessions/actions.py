@@ -1,20 +1,21 @@
 """What callers can do to a session. The API, the console and the commands all come through here."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-from django.db import IntegrityError
+from django.db import IntegrityError, connection
 
 from ledger.prepared import select
-from ledger.vault import SessionVault, keyed_digest
+from ledger.vault import NewVault, SessionVault, keyed_digest
 from sessions.commits import carry_out, execute, locked
 from sessions.erasing import started_an_erased_session
 from sessions.governor import governed
 from sessions.models import RequestKey, Session
 from sessions.registry import find_workflow
 from sessions.states import load_state
-from sessions.versions import pin
+from sessions.versions import is_pinned, pin
 from stateward import Workflow
 from stateward._authoring.workflow import result_to_store, values_to_store
 from stateward._codec import JsonObject, dumps, label, plain
@@ -69,10 +70,13 @@ def create_session(
         "This was already started, and its session has since been erased.",
     )
     blank = SessionState(str(uuid4()), manifest)
-    vault = SessionVault(blank.id, tenant)
+    vault = NewVault(blank.id, tenant)
+    # Most starts write nothing before their commit, and so have nothing to take back.
+    is_one_commit = is_pinned(manifest) and not connection.in_atomic_block
     try:
-        with vault.until_refused(), governed(tenant):
-            return Outcome(carry_out(tenant, blank, command(vault, tenant=tenant, request=request)))
+        with vault.until_refused(), nullcontext() if is_one_commit else governed(tenant):
+            start = command(vault, tenant=tenant, request=request)
+            return Outcome(carry_out(tenant, blank, start, vault.writes))
     except IntegrityError:
         if earlier := earlier_outcome(tenant, request):
             return earlier

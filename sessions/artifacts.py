@@ -1,6 +1,10 @@
 """The projection of the artifacts that each session keeps, so that a download can find one by its digest."""
 
-from sessions.commits import Follower, register_follower
+from collections.abc import Iterator
+
+from ledger.prepared import insertion
+from ledger.wire import Query
+from sessions.commits import Projection, register_projection
 from sessions.models import KeptArtifact
 from stateward._artifacts import REFERENCE
 from stateward._codec import Json, JsonObject
@@ -40,22 +44,18 @@ def _may_hold_one(change: Change) -> bool:
     return any(_MARK in (event.stored.body or b"") for event in change.events)
 
 
-def _references(change: Change) -> list[JsonObject]:
-    return [reference for event in change.events for reference in artifacts_in(_concealed(event))]
-
-
-def _write(change: Change) -> None:
-    rows = (
-        KeptArtifact(
-            stream_id=change.after.id,
-            sha256=each[REFERENCE],
-            size=each["size"],
-            media_type=each["media_type"],
-            uri=each["uri"],
-        )
-        for each in _references(change)
-    )
-    KeptArtifact.objects.bulk_create(rows, ignore_conflicts=True)
+def _kept(change: Change) -> Iterator[Query]:
+    for event in change.events if _may_hold_one(change) else ():
+        for each in artifacts_in(_concealed(event)):
+            yield insertion(
+                KeptArtifact,
+                "ON CONFLICT DO NOTHING",
+                stream_id=change.after.id,
+                sha256=each[REFERENCE],
+                size=each["size"],
+                media_type=each["media_type"],
+                uri=each["uri"],
+            )
 
 
 def _clear(session: str) -> None:
@@ -63,4 +63,4 @@ def _clear(session: str) -> None:
 
 
 def register() -> None:
-    register_follower(Follower(_may_hold_one, _write, _clear, sees_routine=True))
+    register_projection(Projection(_kept, _clear, sees_routine=_may_hold_one))

@@ -1,18 +1,21 @@
 """Committing a change: its events, its projections, the work that follows and the outbox, all or nothing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 from django.db import transaction
 
-from ledger.append import NO_GUARD, Conflict, Guard, append, lock_stream
+from ledger.append import NO_GUARD, Conflict, Guard, append, position_query
 from ledger.notices import herald
+from ledger.prepared import run_all
+from ledger.reading import few_events_after
+from ledger.wire import Query
 from sessions import work
 from sessions.governor import context_now, forget_governor, governed, governor_of, key_guard
 from sessions.leases import Lease
-from sessions.models import Work
-from sessions.states import load_state
+from sessions.states import state_at
 from stateward._engine.commands import Command
 from stateward._engine.decide import Change, decide
 from stateward._engine.kinds import Kind
@@ -21,29 +24,40 @@ from stateward._engine.state import SessionState, Status
 _ROUTINE_KINDS = frozenset({Kind.EFFECT_STARTED, Kind.TOOL_RETURNED})
 
 
-class Follower(NamedTuple):
-    """Writes something of its own in the same transaction as the changes that it wants.
+class Projection(NamedTuple):
+    """Rows derived from a session's events, which a rebuild clears and derives again.
 
-    With `clear` it is a projection, which a rebuild clears and feeds again. Without, it is fed once.
-    An erasure rebuilds it too, and then feeds it only if `headers_suffice`, since the bodies are empty.
+    `writes` runs before the append, and may read the session's own rows: a conflict discards what it gave.
+    An erasure rebuilds the rows too, but only if `headers_suffice`, since the bodies are empty.
     """
 
-    wants: Callable[[Change], object]
-    write: Callable[[Change], None]
-    clear: Callable[[str], object] | None = None
+    writes: Callable[[Change], Iterable[Query]]
+    clear: Callable[[str], object]
     headers_suffice: bool = False
-    sees_routine: bool = False
-    """Whether it may want a tool's call or answer that moves no gate and leaves the session running."""
+    sees_routine: Callable[[Change], object] | None = None
+    """Whether it wants this call or answer of a tool, which moves no gate and leaves the session running."""
 
 
-followers: list[Follower] = []
+class Follower(NamedTuple):
+    """Acts once on the changes that it wants, in their transaction and after the projections. None is routine."""
+
+    wants: Callable[[Change], object]
+    act: Callable[[Change], None]
+
+
+projections: list[Projection] = []
+_followers: list[Follower] = []
+
+
+def register_projection(projection: Projection) -> None:
+    projections.append(projection)
 
 
 def register_follower(follower: Follower) -> None:
-    followers.append(follower)
+    _followers.append(follower)
 
 
-def commit(change: Change, lease: Lease | None = None) -> None:
+def commit(change: Change, lease: Lease | None = None, along: Sequence[Query] = ()) -> None:
     """Raises Conflict if the stream has moved on, the lease is lost, or the Governor's key was rotated."""
     if not change.events:
         return
@@ -51,7 +65,7 @@ def commit(change: Change, lease: Lease | None = None) -> None:
     if signed := key_guard(change):
         guard &= signed
     try:
-        _write(change, guard, held=lease.branch if lease else None)
+        _write(change, guard, [*along], held=lease.branch if lease else None)
     except Conflict:
         if signed:
             forget_governor(change.after.tenant)
@@ -65,39 +79,46 @@ def _is_routine(change: Change) -> bool:
     return events[0].header.kind in _ROUTINE_KINDS and before.status == after.status == Status.RUNNING
 
 
-def _write(change: Change, guard: Guard, held: str | None) -> None:
+def _write(change: Change, guard: Guard, along: list[Query], held: str | None) -> None:
     before, events, after = change
     routine = _is_routine(change)
-    interested = [each for each in followers if (each.sees_routine or not routine) and each.wants(change)]
-    migrated = before.manifest is not after.manifest
-    moved = list(after.branches) if migrated else work.moved_branches(change)
-    if not (interested or moved or migrated):
-        append(events, guard, notify=held is None)
-        if held:
+    for projection in projections:
+        if not routine or (projection.sees_routine and projection.sees_routine(change)):
+            along += projection.writes(change)
+    plan = work.following(change, held)
+    along += plan.writes
+    new_in = "" if before.seq else after.tenant
+    if followers := [] if routine else [each for each in _followers if each.wants(change)]:
+        _write_and_follow(change, partial(append, events, guard, along, new_in=new_in), followers)
+    else:
+        announce_later = held is not None and not along
+        append(events, guard, along, new_in=new_in, notify=not announce_later)
+        if announce_later:
             herald.announce_soon(after.id)
-        return
+    plan.wake()
+
+
+def _write_and_follow(change: Change, write: Callable[[], None], followers: list[Follower]) -> None:
     with transaction.atomic(savepoint=False):
         try:
-            append(events, guard, new_in="" if before.seq else after.tenant)
+            write()
         except Conflict:
             pass  # nothing was written, so a transaction around this one can go on
         else:
-            for follower in interested:
-                follower.write(change)
-            if migrated:
-                # A lease dies with its row, which shuts out any worker that still runs the old code.
-                Work.objects.filter(stream__id=after.id).delete()
-            work.schedule(after, moved, held)
+            for follower in followers:
+                follower.act(change)
             return
     raise Conflict
 
 
-def carry_out(tenant: str, state: SessionState, command: Command) -> SessionState:
+def carry_out(
+    tenant: str, state: SessionState, command: Command, along: Sequence[Query] = ()
+) -> SessionState:
     """For a session that nobody else can move, so a conflict means that the Governor's key was rotated."""
 
     def attempt() -> SessionState:
         change = decide(state, command, context_now(governor_of(tenant)))
-        commit(change)
+        commit(change, along=along)
         return change.after
 
     try:
@@ -111,7 +132,8 @@ class Locked:
 
     def __init__(self, tenant: str, session: str) -> None:
         self._tenant = tenant
-        self.state = load_state(session, lock_stream(session).seq)
+        [(seq,)], news = run_all([position_query(session, "NO KEY UPDATE"), few_events_after(session, 0)])
+        self.state = state_at(session, seq, None, news)
 
     def execute(self, command: Command) -> SessionState:
         self.state = carry_out(self._tenant, self.state, command)

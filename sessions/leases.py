@@ -6,14 +6,18 @@ Leases run on the database's clock, so workers' clocks need not agree.
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from django.conf import settings
 from django.db import connection
 from django.utils import timezone
 
 from ledger.append import Guard
-from ledger.prepared import run
+from ledger.grouping import commit_all
+from ledger.prepared import query, run
+from ledger.reading import few_events_after
 from ledger.waking import wake
+from ledger.wire import Row
 from sessions.work import RUN_TASK
 
 _TAKE = """
@@ -58,8 +62,6 @@ class Lease:
     attempts: int
     """More than one means that the last holder vanished without letting go."""
     tenant: str
-    seq: int | None = None
-    """How far the session had got when the lease was taken."""
 
     @cached_property
     def guard(self) -> Guard:
@@ -69,10 +71,22 @@ class Lease:
         return bool(run(f"SELECT {self.guard.sql}", **self.guard.parameters)[0][0])
 
 
-def take_lease(session: str, branch: str) -> Lease | None:
+class Taken(NamedTuple):
+    lease: Lease
+    seq: int
+    """How far the session has got."""
+    news: list[Row]
+    """Its events after those that the taker had seen, unless they are many."""
+
+
+def take_lease(session: str, branch: str, seen: int = 0) -> Taken | None:
     seconds = settings.STATEWARD_LEASE_SECONDS
-    taken = run(_TAKE, session=session, branch=branch, now=timezone.now(), seconds=seconds)
-    return Lease(session, branch, *taken[0]) if taken else None
+    taking = query(_TAKE, session=session, branch=branch, now=timezone.now(), seconds=seconds)
+    taken, news = commit_all([taking, few_events_after(session, seen)])
+    if not taken:
+        return None
+    [(row, fence, attempts, tenant, seq)] = taken
+    return Taken(Lease(session, branch, row, fence, attempts, tenant), seq, news)
 
 
 def renew_leases(leases: Collection[Lease]) -> None:
@@ -84,7 +98,7 @@ def renew_leases(leases: Collection[Lease]) -> None:
 def release_lease(lease: Lease, *, unused: bool = False) -> None:
     """A wake-up that came while the lease was held found nothing to take, so work still due is woken again."""
     attempts = lease.attempts - 1 if unused else 0
-    released = run(_RELEASE, attempts=attempts, row=lease.row, fence=lease.fence, now=timezone.now())
-    for woken_at, manifest in released:
+    releasing = query(_RELEASE, attempts=attempts, row=lease.row, fence=lease.fence, now=timezone.now())
+    for woken_at, manifest in commit_all([releasing])[0]:
         if woken_at:
             wake(RUN_TASK, lease.session, lease.branch, manifest, lease.tenant)

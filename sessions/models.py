@@ -48,8 +48,10 @@ class Erasure(models.TextChoices):
 
 
 class Session(models.Model):
-    stream = models.OneToOneField(Stream, models.CASCADE, primary_key=True, related_name="session")
-    tenant = models.ForeignKey(Tenant, models.PROTECT, db_index=False)
+    stream = models.OneToOneField(
+        Stream, models.CASCADE, primary_key=True, related_name="session", db_constraint=False
+    )
+    tenant = models.ForeignKey(Tenant, models.PROTECT, db_index=False, db_constraint=False)
     manifest = models.CharField(max_length=64)
     workflow = models.CharField(max_length=50)
     reference = models.CharField(max_length=200)
@@ -81,7 +83,7 @@ class Subject(models.Model):
     """Whose personal data a session holds."""
 
     pk = models.CompositePrimaryKey("stream_id", "subject")
-    stream = models.ForeignKey(Stream, models.CASCADE, db_index=False)
+    stream = models.ForeignKey(Stream, models.CASCADE, db_index=False, db_constraint=False)
     subject = models.CharField(max_length=200, db_index=True)
 
     def __str__(self) -> str:
@@ -131,7 +133,7 @@ class RequestKey(models.Model):
     pk = models.CompositePrimaryKey("scope", "key")
     scope = models.UUIDField()
     key = models.CharField(max_length=200)
-    stream = models.ForeignKey(Stream, models.CASCADE)
+    stream = models.ForeignKey(Stream, models.CASCADE, db_constraint=False)
     fingerprint = models.CharField(max_length=64)
 
     def __str__(self) -> str:
@@ -164,7 +166,7 @@ class KeptArtifact(models.Model):
 class Work(models.Model):
     """When a branch next needs a worker, and which worker has it now."""
 
-    stream = models.ForeignKey(Stream, models.CASCADE, db_index=False)
+    stream = models.ForeignKey(Stream, models.CASCADE, db_index=False, db_constraint=False)
     branch = models.CharField(max_length=200)
     manifest = models.CharField(max_length=64)
     due_at = models.DateTimeField(null=True)

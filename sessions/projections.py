@@ -1,13 +1,14 @@
 """The rows derived from a session's events, and how all of them are rebuilt."""
 
-from django.db.models import F
+from collections.abc import Iterator
 
 from ledger.models import Snapshot
-from ledger.prepared import insert, update
+from ledger.prepared import insertion, query, run_all
 from ledger.reading import is_erased, read_events
 from ledger.rebuilding import register_rebuilder
+from ledger.wire import Query
 from sessions import milestones, work
-from sessions.commits import Follower, followers, register_follower
+from sessions.commits import Projection, projections, register_projection
 from sessions.models import Erasure, RequestKey, Session, Subject, Work
 from sessions.states import after_event, manifest_of, save_snapshot, save_snapshot_if_due
 from stateward._codec import visible
@@ -15,6 +16,13 @@ from stateward._engine.decide import Change
 from stateward._engine.due import awaits_outsider, need
 from stateward._engine.kinds import Kind
 from stateward._engine.state import OPERATOR, SessionState, Status
+
+_UPDATE = "UPDATE agent_sessions_session SET {} WHERE stream_id = %(session)s"
+_COUNT_LATE_RESULT = _UPDATE.format("late_results = late_results + 1")
+_SUMMARISE = _UPDATE.format(
+    "status = %(status)s, manifest = %(manifest)s, erasure = %(erasure)s, reason = %(reason)s, "
+    "with_people = %(with_people)s"
+)
 
 
 def reason_for_waiting(state: SessionState) -> str:
@@ -61,36 +69,30 @@ def _summary(state: SessionState) -> dict[str, str | bool]:
     }
 
 
-def _alters_session_rows(change: Change) -> bool:
-    return _summary(change.before) != _summary(change.after) or any(
-        "request" in event.body or event.header.kind == Kind.EFFECT_LATE for event in change.events
-    )
-
-
-def _write_session_rows(change: Change) -> None:
-    state = change.after
+def _session_rows(change: Change) -> Iterator[Query]:
+    state, summary = change.after, _summary(change.after)
     for header, body, *_ in change.events:
         starting = header.kind == Kind.SESSION_STARTED
         if starting:
-            insert(
-                Session(
-                    stream_id=state.id,
-                    tenant_id=state.tenant,
-                    workflow=state.manifest.name,
-                    reference=body.get("reference", ""),
-                    parent=header.parent or None,
-                    started_at=header.at,
-                    **_summary(state),
-                )
+            yield insertion(
+                Session,
+                stream_id=state.id,
+                tenant_id=state.tenant,
+                workflow=state.manifest.name,
+                reference=body.get("reference", ""),
+                parent=header.parent or None,
+                started_at=header.at,
+                **summary,
             )
             for name in body.get("subjects", ()):
-                insert(Subject(stream_id=state.id, subject=name))
+                yield insertion(Subject, stream_id=state.id, subject=name)
         if request := body.get("request"):
-            insert(RequestKey(scope=state.tenant if starting else state.id, stream_id=state.id, **request))
+            scope = state.tenant if starting else state.id
+            yield insertion(RequestKey, scope=scope, stream_id=state.id, **request)
         if header.kind == Kind.EFFECT_LATE:
-            Session.objects.filter(stream__id=state.id).update(late_results=F("late_results") + 1)
-    if change.before.seq:
-        update(Session, state.id, **_summary(state))
+            yield query(_COUNT_LATE_RESULT, session=state.id)
+    if change.before.seq and summary != _summary(change.before):
+        yield query(_SUMMARISE, session=state.id, **summary)
 
 
 def _clear_session_rows(session: str) -> None:
@@ -99,12 +101,10 @@ def _clear_session_rows(session: str) -> None:
 
 
 def _rebuild(session: str) -> None:
-    projections = [follower for follower in followers if follower.clear]
     for projection in projections:
-        if projection.clear:
-            projection.clear(session)
-    if erased := is_erased(session):
-        projections = [projection for projection in projections if projection.headers_suffice]
+        projection.clear(session)
+    erased = is_erased(session)
+    derived = [projection for projection in projections if projection.headers_suffice or not erased]
     snapshots = Snapshot.objects.filter(stream__id=session)
     snapshot_at = snapshots.values_list("seq", flat=True).first()
     snapshots.delete()
@@ -112,22 +112,19 @@ def _rebuild(session: str) -> None:
     state = SessionState(session, manifest_of(session))
     for event in read_events(session):
         change = Change(state, [event], after_event(state, event))
-        for projection in projections:
-            if projection.wants(change):
-                projection.write(change)
+        run_all([write for projection in derived for write in projection.writes(change)])
         state = change.after
         if state.seq in saved_at and not erased:
             save_snapshot(state)
     if snapshot_at is None:
         save_snapshot_if_due(state)
     # Work rows are corrected in place, since a running worker may hold a lease on one.
-    work.schedule(
-        state, {*state.branches, *Work.objects.filter(stream__id=session).values_list("branch", flat=True)}
-    )
+    rows = Work.objects.filter(stream__id=session).values_list("branch", flat=True)
+    plan = work.schedule(state, {*state.branches, *rows})
+    run_all(plan.writes)
+    plan.wake()
 
 
 def register() -> None:
-    register_follower(
-        Follower(_alters_session_rows, _write_session_rows, _clear_session_rows, headers_suffice=True)
-    )
+    register_projection(Projection(_session_rows, _clear_session_rows, headers_suffice=True))
     register_rebuilder("session", _rebuild)

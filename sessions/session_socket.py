@@ -16,7 +16,7 @@ from django.db import Error
 from accounts.models import Member
 from accounts.names import remembering_names
 from ledger.live import Notice, stream_group
-from ledger.stretches import stored_stretches
+from ledger.reading import stored_stretches
 from sessions.models import Session
 from sessions.queueing import sessions_with_queue
 from sessions.sockets import LedgerSocket, Post, Rounds, notice_text

@@ -1,19 +1,21 @@
 """Loading a session's state, now or at any step."""
 
+from collections.abc import Iterator, Sequence
 from functools import reduce
 
 from django.db import transaction
 
 from ledger.append import hold_position
 from ledger.prepared import run
-from ledger.reading import is_erased, read_event, read_events
+from ledger.reading import is_erased, read_event, read_events, unseal_all
+from ledger.wire import Row
 from sessions import milestones
 from sessions.registry import load_manifest
 from stateward._engine.apply import apply
 from stateward._engine.snapshots import SNAPSHOT_VERSION, read_snapshot, write_snapshot
 from stateward._engine.state import SessionState
 from stateward._manifest import Manifest
-from stateward._record.events import Event
+from stateward._record.events import Event, Stored
 
 # A snapshot is renewed once the events after it outweigh it several times over. Loading then costs in
 # step with the size of the state and not the history, and the writing spreads thinly over the steps.
@@ -49,11 +51,22 @@ def load_state(session: str, at: int | None = None) -> SessionState:
             return catch_up(read_snapshot(data, load_manifest), at)
     if at and (data := milestones.last_by(session, at)):
         return catch_up(read_snapshot(data, load_manifest), at)
-    events = read_events(session, 0, at)
+    return _from_the_start(session, read_events(session, 0, at))
+
+
+def _from_the_start(session: str, events: Iterator[Event]) -> SessionState:
     if (first := next(events, None)) is None:
         return SessionState(session, manifest_of(session))
     blank = SessionState(session, load_manifest(first.header.manifest))
     return reduce(after_event, events, after_event(blank, first))
+
+
+def state_at(session: str, at: int, known: SessionState | None, news: Sequence[Row]) -> SessionState:
+    """`news` is what `few_events_after` gave for `known`."""
+    if not news:
+        return catch_up(known, at) if known else load_state(session, at)
+    events = unseal_all(session, map(Stored._make, news))
+    return reduce(after_event, events, known) if known else _from_the_start(session, events)
 
 
 def catch_up(state: SessionState, until: int | None = None) -> SessionState:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from accounts.names import actor_names
-from ledger.models import EventBody, EventHeader
+from ledger.models import StoredEvent
 from ledger.reading import read_events, unseal_all
 from sessions.model_calls import usage_in
 from sessions.models import Session
@@ -33,14 +33,8 @@ def rows_between(session: Session, after: int, until: int) -> list[Row]:
 
 
 def events_numbered(session: Session, numbers: Collection[int]) -> list[Event]:
-    """Two queries, however far apart they are."""
-    wanted = {"stream_id": session.pk, "seq__in": numbers}
-    bodies = {
-        seq: rest for seq, *rest in EventBody.objects.filter(**wanted).values_list("seq", "salt", "data")
-    }
-    headers = EventHeader.objects.filter(**wanted).order_by("seq").values_list("seq", "data")
-    rows = (Stored._make((data, *bodies.get(seq, (None, None)))) for seq, data in headers)
-    return list(unseal_all(str(session.pk), rows))
+    found = StoredEvent.objects.filter(stream_id=session.pk, seq__in=numbers).order_by("seq")
+    return list(unseal_all(str(session.pk), map(Stored._make, found.values_list("header", "salt", "body"))))
 
 
 def rows_of(session: Session, events: list[Event]) -> list[Row]:

@@ -2,13 +2,13 @@
 
 import difflib
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from django.conf import settings
 from django.core.management import CommandError
 from django.db import transaction
 
-from ledger.prepared import run
 from ledger.vault import SessionVault
 from sessions.commits import locked
 from sessions.models import Release, Session
@@ -20,9 +20,9 @@ from stateward._errors import require
 from stateward._manifest import ENDINGS, Manifest
 
 _DIFFERENCE_LINES = 40
-_RELEASED = """
-SELECT FROM agent_sessions_release WHERE workflow = %(workflow)s AND version = %(version)s AND manifest = %(manifest)s
-"""
+_MOST_REMEMBERED = 4096
+
+_pinned: set[str] = set()
 
 
 def _paths(value: object, path: str = "") -> Iterator[str]:
@@ -62,19 +62,24 @@ def check_versions() -> None:
                 raise CommandError(changed.reason, returncode=2) from None
 
 
+def is_pinned(manifest: Manifest) -> bool:
+    """As far as this process knows."""
+    return manifest.digest in _pinned
+
+
 def pin(manifest: Manifest) -> None:
-    """Store a manifest that a session is about to use."""
-    if manifest.digest not in configured_workflows():
-        store_manifest(manifest)
+    """Store a manifest, in the transaction of the first session to use it. That is for good."""
+    if is_pinned(manifest):
         return
-    place = {"workflow": manifest.name, "version": manifest.version}
-    if run(_RELEASED, **place, manifest=manifest.digest):
-        return
-    with transaction.atomic():
-        store_manifest(manifest)
+    store_manifest(manifest)
+    if manifest.digest in configured_workflows():
+        place = {"workflow": manifest.name, "version": manifest.version}
         release, _ = Release.objects.get_or_create(**place, defaults={"manifest": manifest.digest})
         _check_unchanged(manifest, release.manifest)
-        Release.objects.filter(**place).update(manifest=manifest.digest)
+        Release.objects.filter(**place).exclude(manifest=manifest.digest).update(manifest=manifest.digest)
+    if len(_pinned) >= _MOST_REMEMBERED:
+        _pinned.clear()
+    transaction.on_commit(partial(_pinned.add, manifest.digest))
 
 
 class Move(NamedTuple):

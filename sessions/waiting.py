@@ -11,7 +11,7 @@ from django.utils import timezone
 from ledger.prepared import run
 from ledger.waking import wake
 from sessions.leases import Lease
-from sessions.work import RUN_TASK
+from sessions.work import RUN_TASK, WakeUp
 
 _JOIN = """
 UPDATE agent_sessions_work SET waits_for = %(queue)s, waits_until = %(until)s WHERE id = %(row)s AND fence = %(fence)s
@@ -33,9 +33,6 @@ WITH first AS (
 )
 SELECT taken.* FROM first LEFT JOIN taken ON true
 """
-
-WakeUp = tuple[str, str, str, str]
-"""A session, its branch, its manifest and its tenant."""
 
 
 def next_look() -> datetime:

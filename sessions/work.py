@@ -1,7 +1,8 @@
 """Keeps the work rows equal to what the engine says is due, and wakes workers for them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from django.conf import settings
 from django.db import transaction
@@ -9,8 +10,9 @@ from django.db.models import Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from ledger.prepared import run
+from ledger.prepared import query, run
 from ledger.waking import wake
+from ledger.wire import Query
 from sessions.models import Work
 from sessions.registry import find_workflow, load_manifest
 from stateward._engine.decide import Change
@@ -32,32 +34,54 @@ WHERE due_at <= %(now)s AND (lease_until IS NULL OR lease_until < now())
     AND (woken_at IS NULL OR woken_at < %(given_up_on)s) AND (waits_until IS NULL OR waits_until <= %(now)s)
 ORDER BY due_at LIMIT 1
 """
-_CLOSE = "DELETE FROM agent_sessions_work WHERE stream_id = %(session)s AND branch = %(branch)s"
+_CLOSE_ALL = "DELETE FROM agent_sessions_work WHERE stream_id = %(session)s"
+_CLOSE = f"{_CLOSE_ALL} AND branch = %(branch)s"
+
+WakeUp = tuple[str, str, str, str]
+"""A session, its branch, its manifest and its tenant."""
 
 
-def moved_branches(change: Change) -> list[str]:
-    """The branches whose work row must change."""
-    before, after = due(change.before), due(change.after)
-    if before == after and change.before.branches.keys() == change.after.branches.keys():
-        return []
-    closed = change.before.branches.keys() - change.after.branches.keys()
-    return sorted(
-        closed | {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
-    )
+class Plan(NamedTuple):
+    writes: Sequence[Query] = ()
+    wake_ups: Sequence[WakeUp] = ()
+
+    def wake(self) -> None:
+        for wake_up in self.wake_ups:
+            wake(RUN_TASK, *wake_up)
 
 
-def schedule(state: SessionState, branches: Iterable[str], held: str | None = None) -> None:
+_NOTHING = Plan()
+
+
+def following(change: Change, held: str | None) -> Plan:
     """`held` is the branch whose worker is making this commit, and so needs no waking."""
+    before, after = change.before, change.after
+    if before.manifest is not after.manifest:
+        # A lease dies with its row, which shuts out any worker that still runs the old code.
+        writes, wake_ups = schedule(after, after.branches, held)
+        return Plan([query(_CLOSE_ALL, session=after.id), *writes], wake_ups)
+    was, now = due(before), due(after)
+    if was == now and before.branches.keys() == after.branches.keys():
+        return _NOTHING
+    opened_or_closed = before.branches.keys() ^ after.branches.keys()
+    moved = {name for name in was.keys() | now.keys() if was.get(name) != now.get(name)}
+    return schedule(after, sorted(opened_or_closed | moved), held)
+
+
+def schedule(state: SessionState, branches: Iterable[str], held: str | None = None) -> Plan:
     times, now, digest = due(state), timezone.now(), state.manifest.digest
+    writes, wake_ups = [], []
     for name in branches:
         if name not in state.branches:
-            run(_CLOSE, session=state.id, branch=name)
+            writes.append(query(_CLOSE, session=state.id, branch=name))
             continue
         due_at = max(times[name], state.at) if name in times else None
         woken = name in times and times[name] <= now and name != held and not state.manifest.outside
-        run(_SET, session=state.id, branch=name, manifest=digest, due=due_at, woken=now if woken else None)
+        woken_at = now if woken else None
+        writes.append(query(_SET, session=state.id, branch=name, manifest=digest, due=due_at, woken=woken_at))
         if woken:
-            wake(RUN_TASK, state.id, name, digest, state.tenant)
+            wake_ups.append((state.id, name, digest, state.tenant))
+    return Plan(writes, wake_ups)
 
 
 def unattended(now: datetime) -> Q:

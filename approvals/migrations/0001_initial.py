@@ -106,12 +106,17 @@ class Migration(migrations.Migration):
                 ("closed_by", models.CharField(default="", max_length=50)),
                 (
                     "stream",
-                    models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="ledger.stream"),
+                    models.ForeignKey(
+                        db_constraint=False, on_delete=django.db.models.deletion.CASCADE, to="ledger.stream"
+                    ),
                 ),
                 (
                     "tenant",
                     models.ForeignKey(
-                        db_index=False, on_delete=django.db.models.deletion.PROTECT, to="ledger.tenant"
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="ledger.tenant",
                     ),
                 ),
             ],

@@ -29,9 +29,9 @@ class Topic(models.TextChoices):
 
 class TrailEntry(models.Model):
     pk = models.CompositePrimaryKey("stream_id", "seq")
-    stream = models.ForeignKey(Stream, models.CASCADE, db_index=False)
+    stream = models.ForeignKey(Stream, models.CASCADE, db_index=False, db_constraint=False)
     seq = models.IntegerField()
-    tenant = models.ForeignKey(Tenant, models.PROTECT, db_index=False)
+    tenant = models.ForeignKey(Tenant, models.PROTECT, db_index=False, db_constraint=False)
     at = models.DateTimeField()
     kind = models.TextField()
     topic = models.CharField(max_length=20, choices=Topic)

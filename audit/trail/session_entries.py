@@ -1,9 +1,11 @@
 """Which of a session's events go on the trail. Headers alone decide that, so an erasure removes no entry."""
 
+from collections.abc import Iterator
 from decimal import Decimal
 
 from audit.models.trail import Topic, TrailEntry
-from ledger.prepared import insert, select
+from ledger.prepared import insertion, query, select
+from ledger.wire import Query
 from sessions.statement_view import title_of
 from stateward._codec import JsonObject, loads_stored, shorten, visible
 from stateward._engine.decide import Change
@@ -20,6 +22,7 @@ _ANSWERS = (Kind.TOOL_RETURNED, Kind.TOOL_REFUSED)
 _ROUTINE = (Kind.SESSION_STARTED, Kind.SESSION_IDLED, Kind.GATE_REMINDED)
 _FROM_THE_GATE = ("gate", "statement", "tools", "title", "amount", "size", "currency")
 _OPENING = "gate = %(gate)s AND kind = %(kind)s"
+_NAME_THE_TOOL = "UPDATE audit_trailentry SET tools = %(tools)s WHERE gate = %(gate)s AND tools = ''"
 _LAST_EFFECT = """
 stream_id = %(stream)s AND topic = %(topic)s AND branch = %(branch)s AND kind <> %(late)s ORDER BY seq DESC LIMIT 1
 """
@@ -53,15 +56,17 @@ def wants(change: Change) -> bool:
     return any(_topic_of(event.header, change.after.manifest) for event in change.events)
 
 
-def write(change: Change) -> None:
+def writes(change: Change) -> Iterator[Query]:
     entries: list[TrailEntry] = []
     for event in change.events:
         if topic := _topic_of(event.header, change.after.manifest):
             entry = _entry(event, topic, change.after.tenant, change.after.manifest)
             _tie_to_its_gate(entry, event, entries)
             entries.append(entry)
-    for entry in entries:
-        insert(entry)
+            if event.erased and entry.gate and entry.tools:
+                # The statement that named the tool has gone, but the header of the tool's answer still does.
+                yield query(_NAME_THE_TOOL, gate=entry.gate, tools=entry.tools)
+            yield insertion(TrailEntry, **vars(entry))
 
 
 def _entry(event: Event, topic: Topic, tenant: str, manifest: Manifest) -> TrailEntry:
@@ -112,9 +117,6 @@ def _tie_to_its_gate(entry: TrailEntry, event: Event, unsaved: list[TrailEntry])
             setattr(entry, name, getattr(source, name))
     if own_tool and entry.topic == Topic.EFFECTS:
         entry.tools = own_tool
-    if event.erased and entry.gate and entry.tools:
-        # The statement that named the tool has gone, but the header of the tool's answer still does.
-        TrailEntry.objects.filter(gate=entry.gate, tools="").update(tools=entry.tools)
 
 
 def _describe(entry: TrailEntry, statement: JsonObject) -> None:

@@ -1,16 +1,15 @@
-from accounts.roster import Projection, register_projection
+from accounts import roster
 from audit.trail import session_entries, tenant_entries
-from sessions.commits import Follower, register_follower
+from sessions.commits import Projection, register_projection
 
 
 def register() -> None:
-    register_follower(
-        Follower(
-            session_entries.wants,
-            session_entries.write,
+    register_projection(
+        Projection(
+            session_entries.writes,
             session_entries.clear,
             headers_suffice=True,
-            sees_routine=True,
+            sees_routine=session_entries.wants,
         )
     )
-    register_projection(Projection(tenant_entries.write, session_entries.clear))
+    roster.register_projection(roster.Projection(tenant_entries.write, session_entries.clear))

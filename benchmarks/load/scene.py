@@ -34,7 +34,7 @@ def commits_of(session: str) -> list[Commit]:
     """Each event, with the time at which PostgreSQL committed it."""
     with connection.cursor() as cursor:
         cursor.execute(
-            "SELECT seq, pg_xact_commit_timestamp(xmin) FROM ledger_eventheader WHERE stream_id = %s",
+            "SELECT seq, pg_xact_commit_timestamp(xmin) FROM ledger_event WHERE stream_id = %s",
             [session],
         )
         times = dict(cursor.fetchall())

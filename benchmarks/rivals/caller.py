@@ -33,7 +33,7 @@ _PATIENCE_SECONDS = 120
 _STATUSES = "SELECT DISTINCT status FROM agent_sessions_session WHERE stream_id = ANY(%s::uuid[])"
 _LAST_COMMIT = """
 SELECT extract(epoch FROM max(pg_xact_commit_timestamp(xmin)))::float8
-FROM ledger_eventheader WHERE stream_id = ANY(%s::uuid[])
+FROM ledger_event WHERE stream_id = ANY(%s::uuid[])
 """
 
 

@@ -19,7 +19,7 @@ from approvals.models import Gate
 from audit.models.trail import TrailEntry
 from benchmarks.scale.seeds import ENDED, Share
 from console.models import Usage, Verdict
-from ledger.models import EventBody, EventHeader, Stream
+from ledger.models import StoredEvent, Stream
 from sessions.models import Session, Subject, Work
 
 FIRST_NAMES = ["Ada", "Ben", "Cleo", "Dev", "Fay", "Gus", "Hana", "Ivo", "Kit", "Lou"]
@@ -54,8 +54,7 @@ def _reviewer(column: str) -> str:
 
 _CHANGES: dict[type[Model], dict[str, str]] = {
     Stream: {"id": "plan.id"},
-    EventHeader: {},
-    EventBody: {},
+    StoredEvent: {},
     Session: {"reference": "plan.name || ' ' || plan.ticket"},
     Subject: {"subject": "plan.customer"},
     Work: {"id": "", "due_at": f"CASE WHEN seed.due_at IS NOT NULL THEN {_EXPIRY} END"},

@@ -17,7 +17,7 @@ from benchmarks.scale.copies import indexes_put_off, multiply
 from benchmarks.scale.seeds import play_long_call, play_seeds
 from console.fiction.scene import Cast, Reviewer
 from console.overview.tallies import fold_tallies
-from ledger.models import EventHeader, Tenant
+from ledger.models import StoredEvent, Tenant
 from sessions.governor import governor_of
 from sessions.models import SearchEntry, Session
 from sessions.search import index_new_entries
@@ -92,7 +92,7 @@ def _settle(tenant: Tenant) -> None:
 def contents_of(tenant: Tenant) -> dict[str, int]:
     return {
         "sessions": Session.objects.filter(tenant=tenant).count(),
-        "events": EventHeader.objects.count(),
+        "events": StoredEvent.objects.count(),
         "gates": Gate.objects.filter(tenant=tenant).count(),
         "waiting": Gate.objects.filter(tenant=tenant, status=GateStatus.OPEN).count(),
         "trail_entries": TrailEntry.objects.filter(tenant=tenant).count(),

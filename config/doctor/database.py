@@ -24,7 +24,7 @@ OLDEST_POSTGRES = 14
 CONNECTIONS_FOR_A_PROCESS = 15
 CLOCK_SECONDS = 2
 LATE = timedelta(minutes=1)
-_GUARDED = ("ledger_eventheader", "ledger_eventbody", "ledger_stream", "audit_logleaf", "audit_checkpoint")
+_GUARDED = ("ledger_event", "ledger_stream", "audit_logleaf", "audit_checkpoint")
 _UNGUARDED = """
 SELECT tgrelid::regclass::text FROM pg_trigger WHERE NOT tgisinternal AND tgenabled NOT IN ('O', 'A')
 UNION SELECT name FROM unnest(%s::text[]) name

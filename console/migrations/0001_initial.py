@@ -271,6 +271,7 @@ class Migration(migrations.Migration):
                 (
                     "stream",
                     models.OneToOneField(
+                        db_constraint=False,
                         on_delete=django.db.models.deletion.CASCADE,
                         primary_key=True,
                         related_name="usage",
@@ -317,13 +318,19 @@ class Migration(migrations.Migration):
                 (
                     "stream",
                     models.ForeignKey(
-                        db_index=False, on_delete=django.db.models.deletion.CASCADE, to="ledger.stream"
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        to="ledger.stream",
                     ),
                 ),
                 (
                     "tenant",
                     models.ForeignKey(
-                        db_index=False, on_delete=django.db.models.deletion.PROTECT, to="ledger.tenant"
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="ledger.tenant",
                     ),
                 ),
             ],

@@ -1,11 +1,14 @@
 """Keeps usage and verdicts in step with the events, and adds nothing to a plain step."""
 
-from accounts.roster import Projection, register_projection
+from collections.abc import Iterator
+
+from accounts import roster
 from console.models import Usage, Verdict
 from console.overview.tallies import FOLD_SECONDS, fold_tallies, recount
 from ledger.chores import register_chore
-from ledger.prepared import insert, run
-from sessions.commits import Follower, register_follower
+from ledger.prepared import insertion, query
+from ledger.wire import Query
+from sessions.commits import Projection, register_projection
 from stateward._engine.decide import Change
 from stateward._engine.kinds import Kind
 from stateward._engine.state import Status
@@ -29,44 +32,34 @@ def _settles_usage(change: Change) -> bool:
     return (before.status, before.tokens) != (after.status, after.tokens)
 
 
-def _write_usage(change: Change) -> None:
-    state = change.after
-    run(_WRITE_USAGE, tokens=state.tokens, money=state.money, session=state.id)
+def _usage(change: Change) -> Iterator[Query]:
+    if _settles_usage(change):
+        state = change.after
+        yield query(_WRITE_USAGE, tokens=state.tokens, money=state.money, session=state.id)
 
 
-def _verdicts(change: Change) -> list[Verdict]:
-    return [
-        Verdict(
-            stream_id=header.stream,
-            seq=header.seq,
-            tenant_id=change.after.tenant,
-            gate=header.gate,
-            verdict=header.signature.verdict,
-            signer=header.actor,
-            at=header.at,
-        )
-        for header, *_ in change.events
-        if header.kind == Kind.GATE_SIGNED and header.signature and header.actor != GOVERNOR
-    ]
-
-
-def _write_verdicts(change: Change) -> None:
-    for verdict in _verdicts(change):
-        insert(verdict)
+def _verdicts(change: Change) -> Iterator[Query]:
+    for header, *_ in change.events:
+        if header.kind == Kind.GATE_SIGNED and header.signature and header.actor != GOVERNOR:
+            yield insertion(
+                Verdict,
+                stream_id=header.stream,
+                seq=header.seq,
+                tenant_id=change.after.tenant,
+                gate=header.gate,
+                verdict=header.signature.verdict,
+                signer=header.actor,
+                at=header.at,
+            )
 
 
 def register() -> None:
     register_chore(fold_tallies, FOLD_SECONDS)
-    register_projection(Projection(write=lambda event: None, clear=recount))
-    register_follower(
-        Follower(
-            _settles_usage, _write_usage, lambda session: Usage.objects.filter(stream__id=session).delete()
-        )
-    )
-    register_follower(
-        Follower(
+    roster.register_projection(roster.Projection(write=lambda event: None, clear=recount))
+    register_projection(Projection(_usage, lambda session: Usage.objects.filter(stream__id=session).delete()))
+    register_projection(
+        Projection(
             _verdicts,
-            _write_verdicts,
             lambda session: Verdict.objects.filter(stream__id=session).delete(),
             headers_suffice=True,
         )

@@ -35,7 +35,11 @@ def _session_news(change: Change) -> str | None:
 
 
 def is_news(change: Change) -> bool:
-    return bool(_session_news(change) or _moved_gates(change))
+    return bool((_session_news(change) or _moved_gates(change)) and _endpoints(change.after.tenant))
+
+
+def _endpoints(tenant: str) -> list[Endpoint]:
+    return select(Endpoint, "tenant_id = %(tenant)s", tenant=tenant)
 
 
 def _news(change: Change) -> Iterator[tuple[str, JsonObject]]:
@@ -54,9 +58,7 @@ def _news(change: Change) -> Iterator[tuple[str, JsonObject]]:
 
 
 def announce(change: Change) -> None:
-    state = change.after
-    if not (endpoints := select(Endpoint, "tenant_id = %(tenant)s", tenant=state.tenant)):
-        return
+    state, endpoints = change.after, _endpoints(change.after.tenant)
     session = {"session": state.id, "workflow": state.manifest.name, "version": state.seq}
     for kind, about in _news(change):
         for endpoint in endpoints:

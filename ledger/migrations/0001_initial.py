@@ -10,18 +10,23 @@ BEGIN
         USING ERRCODE = 'restrict_violation';
 END $$;
 
+CREATE FUNCTION stateward_conflict() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE EXCEPTION 'Another writer came first. This is harmless: Stateward will try again' USING ERRCODE = 'SW409';
+END $$;
+
 CREATE FUNCTION stateward_require_erasure() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    IF EXISTS (
-        SELECT FROM (SELECT stream_id, max(seq) AS seq FROM gone GROUP BY stream_id) last_gone
+    IF EXISTS (SELECT FROM changed WHERE salt IS NOT NULL OR body IS NOT NULL) OR EXISTS (
+        SELECT FROM (SELECT stream_id, max(seq) AS seq FROM changed GROUP BY stream_id) last_emptied
         WHERE NOT EXISTS (
             SELECT FROM ledger_stream stream
-            JOIN ledger_eventheader header ON header.stream_id = stream.id AND header.seq = stream.seq
-            WHERE stream.id = last_gone.stream_id AND stream.seq > last_gone.seq
-                AND convert_from(header.data, 'UTF8')::json ->> 'kind' = 'session.erased'
+            JOIN ledger_event event ON event.stream_id = stream.id AND event.seq = stream.seq
+            WHERE stream.id = last_emptied.stream_id AND stream.seq > last_emptied.seq
+                AND convert_from(event.header, 'UTF8')::json ->> 'kind' = 'session.erased'
         )
     ) THEN
-        RAISE EXCEPTION 'The ledger is append-only: DELETE on % is refused without an erasure', TG_TABLE_NAME
+        RAISE EXCEPTION 'The ledger is append-only: a body is only ever emptied, and never without an erasure'
             USING ERRCODE = 'restrict_violation';
     END IF;
     RETURN NULL;
@@ -32,12 +37,9 @@ DO $$ BEGIN
     EXECUTE format('ALTER FUNCTION stateward_require_erasure() SET search_path = %I, pg_temp', current_schema());
 END $$;
 
-CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON ledger_eventheader
+CREATE TRIGGER append_only BEFORE UPDATE OF stream_id, seq, header OR DELETE OR TRUNCATE ON ledger_event
     FOR EACH STATEMENT EXECUTE FUNCTION stateward_refuse_change();
-
-CREATE TRIGGER append_only BEFORE UPDATE OR TRUNCATE ON ledger_eventbody
-    FOR EACH STATEMENT EXECUTE FUNCTION stateward_refuse_change();
-CREATE TRIGGER only_by_erasure AFTER DELETE ON ledger_eventbody REFERENCING OLD TABLE AS gone
+CREATE TRIGGER only_by_erasure AFTER UPDATE ON ledger_event REFERENCING NEW TABLE AS changed
     FOR EACH STATEMENT EXECUTE FUNCTION stateward_require_erasure();
 
 CREATE TRIGGER append_only BEFORE DELETE OR TRUNCATE ON ledger_stream
@@ -57,38 +59,22 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
-            name="EventBody",
+            name="StoredEvent",
             fields=[
-                ("stream_id", models.UUIDField()),
-                ("seq", models.IntegerField()),
-                ("data", models.BinaryField()),
                 (
                     "pk",
                     models.CompositePrimaryKey(
                         "stream_id", "seq", blank=True, editable=False, primary_key=True, serialize=False
                     ),
                 ),
-                ("salt", models.BinaryField()),
-            ],
-            options={
-                "abstract": False,
-            },
-        ),
-        migrations.CreateModel(
-            name="EventHeader",
-            fields=[
                 ("stream_id", models.UUIDField()),
                 ("seq", models.IntegerField()),
-                ("data", models.BinaryField()),
-                (
-                    "pk",
-                    models.CompositePrimaryKey(
-                        "stream_id", "seq", blank=True, editable=False, primary_key=True, serialize=False
-                    ),
-                ),
+                ("header", models.BinaryField()),
+                ("salt", models.BinaryField(null=True)),
+                ("body", models.BinaryField(null=True)),
             ],
             options={
-                "abstract": False,
+                "db_table": "ledger_event",
             },
         ),
         migrations.CreateModel(

@@ -116,7 +116,9 @@ class Migration(migrations.Migration):
                 ("fingerprint", models.CharField(max_length=64)),
                 (
                     "stream",
-                    models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="ledger.stream"),
+                    models.ForeignKey(
+                        db_constraint=False, on_delete=django.db.models.deletion.CASCADE, to="ledger.stream"
+                    ),
                 ),
             ],
         ),
@@ -133,7 +135,10 @@ class Migration(migrations.Migration):
                 (
                     "stream",
                     models.ForeignKey(
-                        db_index=False, on_delete=django.db.models.deletion.CASCADE, to="ledger.stream"
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        to="ledger.stream",
                     ),
                 ),
             ],
@@ -183,6 +188,7 @@ class Migration(migrations.Migration):
                 (
                     "stream",
                     models.OneToOneField(
+                        db_constraint=False,
                         on_delete=django.db.models.deletion.CASCADE,
                         primary_key=True,
                         related_name="session",
@@ -226,7 +232,10 @@ class Migration(migrations.Migration):
                 (
                     "tenant",
                     models.ForeignKey(
-                        db_index=False, on_delete=django.db.models.deletion.PROTECT, to="ledger.tenant"
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="ledger.tenant",
                     ),
                 ),
             ],
@@ -302,7 +311,10 @@ class Migration(migrations.Migration):
                 (
                     "stream",
                     models.ForeignKey(
-                        db_index=False, on_delete=django.db.models.deletion.CASCADE, to="ledger.stream"
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        to="ledger.stream",
                     ),
                 ),
             ],

@@ -202,7 +202,7 @@ def test_an_effects_result_is_kept_when_its_breaker_cannot_be_written(cast, cloc
 
 def test_an_excuse_ends_with_its_step(cast, clock):
     session = cast.start(Service().workflow, text="x", run=False)
-    gatekeeper = Gatekeeper(take_lease(str(session.pk), "main"))
+    gatekeeper = Gatekeeper(take_lease(str(session.pk), "main").lease)
     for _ in range(3):
         with gatekeeper.admitted(Admission("model:down", {})):
             gatekeeper.report(ModelError("Down."))

@@ -43,7 +43,7 @@ def test_a_doubled_wake_up_finds_the_lease_taken(cast):
 
     def body(key, text):
         calls.append(key)
-        driver.run_branch(key.session, "main", workflow.digest)
+        driver.run_branch(key.session, "main", workflow.digest, str(cast.tenant.id))
         return "ok"
 
     workflow = job("once", body)
@@ -59,7 +59,7 @@ def test_no_connection_is_held_while_a_tool_runs(cast):
 def test_a_worker_that_lost_its_lease_cannot_commit(cast):
     def body(key, text):
         expire_lease(key.session)
-        assert take_lease(key.session, "main")
+        assert take_lease(key.session, "main").lease
         return "from the old worker"
 
     assert kinds_of(cast.start(job("none", body), text="x")) == ["session.started"]
@@ -141,7 +141,7 @@ def test_a_step_whose_reads_changed_runs_again(cast):
 
 def test_the_heartbeat_stops_at_the_step_time(cast):
     session = cast.start(job("none", lambda key, text: ""), text="x", run=False)
-    lease, heartbeat = take_lease(str(session.pk), "main"), Heartbeat()
+    lease, heartbeat = take_lease(str(session.pk), "main").lease, Heartbeat()
     with heartbeat.holding(lease):
         expire_lease(session.pk)
         heartbeat.beat()
@@ -149,12 +149,12 @@ def test_the_heartbeat_stops_at_the_step_time(cast):
         heartbeat.begin_call(lease, 0, pytest.fail)
         expire_lease(session.pk)
         heartbeat.beat()
-        assert take_lease(str(session.pk), "main").fence == lease.fence + 1
+        assert take_lease(str(session.pk), "main").lease.fence == lease.fence + 1
 
 
 def test_work_that_is_still_due_is_woken_when_its_lease_is_released(cast, woken):
     session = cast.start(refund, message="Hello", run=False)
-    lease = take_lease(str(session.pk), "main")
+    lease = take_lease(str(session.pk), "main").lease
     woken.clear()
     release_lease(lease)
     assert woken == [str(session.pk)]
@@ -194,6 +194,6 @@ def test_a_gates_timer_escalates_and_a_retry_opens_a_new_gate(cast, skip_time):
 def test_a_session_goes_on_after_its_time_slice(cast, monkeypatch):
     monkeypatch.setattr(driver, "SLICE_SECONDS", 0)
     session = cast.start(refund, message="INV-1002", run=False)
-    driver.run_branch(str(session.pk), "main", refund.digest)
+    driver.run_branch(str(session.pk), "main", refund.digest, str(cast.tenant.id))
     assert kinds_of(session)[-1] == "model.replied"
     assert run_to_rest(session.pk).status == "completed"

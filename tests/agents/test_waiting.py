@@ -25,7 +25,7 @@ quick = job("none", lambda key, text: text)
 
 @pytest.fixture
 def leased(cast):
-    return lambda: take_lease(str(cast.start(quick, text="x", run=False).pk), "main")
+    return lambda: take_lease(str(cast.start(quick, text="x", run=False).pk), "main").lease
 
 
 @pytest.fixture
@@ -80,7 +80,7 @@ def test_a_turn_that_cannot_be_used_is_passed_on(leased, lock, woken):
     queue_up(wants_one, lock)
     woken.clear()
     return_permits(first, lock)
-    queue_up(take_lease(wants_both.session, "main"), lock | other)
+    queue_up(take_lease(wants_both.session, "main").lease, lock | other)
     assert woken == [wants_both.session, wants_one.session]
 
 
@@ -100,11 +100,13 @@ def test_a_lock_holds_within_its_tenant_only(cast, leased, tmp_path):
         assert cast.outsiders.start(transfer, **inputs).status == "completed"
 
 
-def test_a_seat_that_comes_free_while_work_is_being_turned_away_is_used(cast, leased, monkeypatch):
+@pytest.mark.parametrize("joining", ["join_queue_unleased", "join_queue"])
+def test_a_seat_that_comes_free_while_work_is_being_turned_away_is_used(cast, leased, monkeypatch, joining):
     monkeypatch.setattr(settings, "STATEWARD_TENANT_THREADS", 1)
-    join_queue, seat = fairness.join_queue, ExitStack()
+    join, seat = getattr(fairness, joining), ExitStack()
     seat.enter_context(fairness.seat(leased()))
-    monkeypatch.setattr(fairness, "join_queue", lambda *place: (seat.close(), join_queue(*place)))
+    monkeypatch.setattr(fairness, "join_queue_unleased", lambda *place: False)
+    monkeypatch.setattr(fairness, joining, lambda *place: seat.close() or join(*place))
     assert cast.start(quick, text="x").status == "completed"
 
 
@@ -114,7 +116,7 @@ def test_a_thread_does_not_serve_one_tenants_queue_for_ever(cast, leased, monkey
         first, second = (cast.start(quick, text="x") for _ in range(2))
     monkeypatch.setattr(driver, "SLICE_SECONDS", 0)
     woken.clear()
-    driver.run_branch(str(first.pk), "main", quick.digest)
+    driver.run_branch(str(first.pk), "main", quick.digest, str(cast.tenant.id))
     assert (state_of(first).ended, state_of(second).ended, woken) == (True, False, [str(second.pk)])
     assert run_to_rest(second.pk).status == "completed"
 

@@ -135,7 +135,7 @@ def test_a_move_to_a_real_database_after_backups_that_would_not_do(backup, on_a_
         psycopg.connect(target.env["DATABASE_URL"]) as restored,
         pytest.raises(psycopg.Error, match="append-only"),
     ):
-        restored.execute("DELETE FROM ledger_eventheader")
+        restored.execute("DELETE FROM ledger_event")
 
 
 @pytest.mark.timeout(600)
@@ -151,7 +151,9 @@ def test_a_backup_that_was_tampered_with_does_not_verify(backup, on_a_real_datab
 def test_what_is_no_backup_is_refused(database, backup, tmp_path):
     (tmp_path / "cut").write_bytes(backup[0].read_bytes()[:-100])
     (tmp_path / "empty").touch()
-    changed(backup[0], tmp_path / "lacking", lambda name, data: None if name.endswith("_eventbody") else data)
+    changed(
+        backup[0], tmp_path / "lacking", lambda name, data: None if name.endswith("ledger_event") else data
+    )
     changed(backup[0], tmp_path / "escaping", lambda name, data: data.replace(b'"secret_key"', b'"../key"'))
     for name in ("cut", "empty", "lacking", "escaping", "absent"):
         with pytest.raises(CommandError, match=r"Nothing was restored.*(is not a backup|No such file)"):

@@ -130,7 +130,7 @@ def test_a_proof_leads_from_an_event_to_the_checkpoint(cast):
     proof = proof_for(session, 3)
     assert (proof.holds, proof.position, len(proof.path), proof.checkpoint.size) == (True, 0, 3, 6)
     as_owner(
-        "UPDATE ledger_eventheader SET data = data || ' ' WHERE stream_id = %(id)s AND seq = 3", id=session
+        "UPDATE ledger_event SET header = header || ' ' WHERE stream_id = %(id)s AND seq = 3", id=session
     )
     assert not proof_for(session, 3).holds
 

@@ -26,40 +26,32 @@ from stateward._record.signatures import SigningKey
 from stateward._verifier.demands import Earlier
 from tests.audit.records import as_owner, failure, paid_refund, verified
 
-PARTS = ("ledger_eventheader", "ledger_eventbody")
 OURS = "WHERE stream_id = %(id)s"
 
 
-def in_both(statement):
-    return [statement.format(table) for table in PARTS]
+REMOVE = f"DELETE FROM ledger_event {OURS}"
 
 
-def swap(table):
-    return [f"UPDATE {table} SET seq = {to} {OURS} AND seq = {of}" for of, to in ((4, 0), (5, 4), (0, 5))]
+def altered(assignment, seq=4):
+    return f"UPDATE ledger_event SET {assignment} {OURS} AND seq = {seq}"
 
 
 DAMAGE = {
-    "body changed": ([f"UPDATE ledger_eventbody SET data = '{{}}' {OURS} AND seq = 4"], "does not match"),
-    "header spoiled": (
-        [f"UPDATE ledger_eventheader SET data = '\\xff00' {OURS} AND seq = 4"],
-        "does not match",
-    ),
-    "body removed": ([f"DELETE FROM ledger_eventbody {OURS} AND seq = 4"], "no erasure accounts"),
-    "dropped": (in_both(f"DELETE FROM {{}} {OURS} AND seq = 4"), "should come next"),
-    "reordered": ([*swap(PARTS[0]), *swap(PARTS[1])], "should come next"),
+    "body changed": ([altered("body = '{}'")], "does not match"),
+    "header spoiled": ([altered("header = '\\xff00'")], "does not match"),
+    "body removed": ([altered("salt = NULL, body = NULL")], "no erasure accounts"),
+    "dropped": ([f"{REMOVE} AND seq = 4"], "should come next"),
+    "reordered": ([altered(f"seq = {to}", of) for of, to in ((4, 0), (5, 4), (0, 5))], "should come next"),
     "moved": (
         [
-            *in_both(f"DELETE FROM {{}} {OURS} AND seq = 4"),
-            *in_both("UPDATE {} SET stream_id = %(id)s WHERE stream_id = %(other)s AND seq = 4"),
+            f"{REMOVE} AND seq = 4",
+            "UPDATE ledger_event SET stream_id = %(id)s WHERE stream_id = %(other)s AND seq = 4",
         ],
         "belongs to another stream",
     ),
-    "rows cut": (in_both(f"DELETE FROM {{}} {OURS} AND seq >= 4"), "is missing"),
+    "rows cut": ([f"{REMOVE} AND seq >= 4"], "is missing"),
     "tail cut": (
-        [
-            *in_both(f"DELETE FROM {{}} {OURS} AND seq >= 4"),
-            "UPDATE ledger_stream SET seq = 3 WHERE id = %(id)s",
-        ],
+        [f"{REMOVE} AND seq >= 4", "UPDATE ledger_stream SET seq = 3 WHERE id = %(id)s"],
         "tail was cut",
     ),
 }
@@ -79,7 +71,7 @@ def test_damage_to_an_event_is_named(cast, damage):
 def test_a_whole_session_removed(cast, capsys):
     session = cast.start(refund, message="Hello").pk
     seal(str(cast.tenant.id))
-    as_owner(*in_both(f"DELETE FROM {{}} {OURS}"), "DELETE FROM ledger_stream WHERE id = %(id)s", id=session)
+    as_owner(REMOVE, "DELETE FROM ledger_stream WHERE id = %(id)s", id=session)
     with pytest.raises(SystemExit, match="1"):
         call_command("verify", "--json", tenant=cast.tenant.slug)
     assert json.loads(capsys.readouterr().out)["place"] == f"Session {session}"
@@ -95,7 +87,7 @@ def rewrite(session, kind, change):
     """With fresh hashes, from that event on."""
     events = list(read_events(str(session.pk)))
     as_owner(
-        *in_both(f"DELETE FROM {{}} {OURS}"),
+        REMOVE,
         "UPDATE ledger_stream SET seq = 0, head = '' WHERE id = %(id)s",
         id=session.pk,
     )
@@ -135,7 +127,7 @@ def test_an_effect_whose_arguments_differ_from_those_signed(cast):
     ]
     events = [event for event in read_events(str(session.pk)) if event.header.seq >= paid.header.seq]
     as_owner(
-        *in_both(f"DELETE FROM {{}} {OURS} AND seq >= %(seq)s"),
+        f"{REMOVE} AND seq >= %(seq)s",
         "UPDATE ledger_stream SET seq = %(seq)s - 1, head = %(head)s WHERE id = %(id)s",
         id=session.pk,
         seq=events[0].header.seq,

@@ -1,15 +1,17 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
 from django.core.management import call_command
-from django.db import IntegrityError, connection, transaction
+from django.db import DataError, IntegrityError, connection, transaction
 from django.utils import timezone
 
 from accounts.roster import record
 from examples.refund import refund
 from ledger.append import Conflict, Guard, append
 from ledger.models import Stream
+from ledger.prepared import query
 from ledger.reading import read_events, stored_events
 from stateward._record.events import Header, seal
 from stateward._record.roster import Roster
@@ -50,6 +52,28 @@ def test_a_failed_guard_writes_nothing(cast):
     assert list(stored_events(str(cast.tenant.id))) == before
 
 
+@pytest.mark.parametrize("within", [nullcontext, transaction.atomic])
+def test_what_goes_along_is_written_only_with_the_events(cast, within):
+    def rename(name):
+        return [
+            query("UPDATE ledger_tenant SET name = %(name)s WHERE id = %(id)s", name=name, id=cast.tenant.id)
+        ]
+
+    with within():
+        append([next_event(cast.tenant)], Guard("1 = 1", {}), rename("Kept"))
+        with pytest.raises(Conflict):
+            append([next_event(cast.tenant)], Guard("1 = 2", {}), rename("Lost"))
+        cast.tenant.refresh_from_db()
+    assert cast.tenant.name == "Kept"
+
+
+def test_events_are_not_written_if_what_goes_along_fails(cast):
+    before = list(stored_events(str(cast.tenant.id)))
+    with pytest.raises(DataError):
+        append([next_event(cast.tenant)], along=[query("SELECT 1 / %(zero)s", zero=0)])
+    assert list(stored_events(str(cast.tenant.id))) == before
+
+
 def test_racing_writers_leave_one_unbroken_chain(cast):
     def write(_):
         record(cast.tenant.id, "export.made", {})
@@ -67,12 +91,15 @@ def test_racing_writers_leave_one_unbroken_chain(cast):
 @pytest.mark.parametrize(
     "statement",
     [
-        "UPDATE ledger_eventheader SET data = 'x' WHERE stream_id = '{id}'",
-        "DELETE FROM ledger_eventheader WHERE stream_id = '{id}'",
-        "TRUNCATE ledger_eventheader",
-        "UPDATE ledger_eventbody SET data = 'x' WHERE stream_id = '{id}'",
-        "DELETE FROM ledger_eventbody WHERE stream_id = '{id}'",
-        "TRUNCATE ledger_eventbody",
+        "UPDATE ledger_event SET header = 'x' WHERE stream_id = '{id}'",
+        "UPDATE ledger_event SET seq = -seq WHERE stream_id = '{id}'",
+        "UPDATE ledger_event SET stream_id = gen_random_uuid() WHERE stream_id = '{id}'",
+        "UPDATE ledger_event SET body = 'x' WHERE stream_id = '{id}'",
+        "UPDATE ledger_event SET salt = NULL, body = NULL WHERE stream_id = '{id}' AND seq = 1",
+        "INSERT INTO ledger_event VALUES ('{id}', 1, '') ON CONFLICT (stream_id, seq) DO UPDATE SET header = ''",
+        "INSERT INTO ledger_event VALUES ('{id}', 1, '') ON CONFLICT (stream_id, seq) DO UPDATE SET body = ''",
+        "DELETE FROM ledger_event WHERE stream_id = '{id}'",
+        "TRUNCATE ledger_event",
         "UPDATE ledger_stream SET seq = seq - 1 WHERE id = '{id}'",
         "UPDATE ledger_stream SET head = 'x' WHERE id = '{id}'",
         "DELETE FROM ledger_stream WHERE id = '{id}'",

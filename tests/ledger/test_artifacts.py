@@ -58,7 +58,7 @@ def packed(cast, monkeypatch):
     def pack():
         session = cast.start(shipping, path=__file__, run=False)
         monkeypatch.setattr(driver, "SLICE_SECONDS", 0)
-        driver.run_branch(str(session.pk), "main", shipping.digest)
+        driver.run_branch(str(session.pk), "main", shipping.digest, str(cast.tenant.id))
         return session, f"{cast.tenant.id}/{session.pk}/{DIGEST}"
 
     return pack
@@ -99,7 +99,7 @@ def test_a_missing_object_is_reported(storage, packed):
 def test_a_missing_bucket_is_not_taken_for_a_lost_object(s3, packed, monkeypatch):
     session, _ = packed()
     use_bucket(monkeypatch, "not-made")
-    driver.run_branch(str(session.pk), "main", shipping.digest)
+    driver.run_branch(str(session.pk), "main", shipping.digest, str(session.tenant_id))
     assert (kinds_of(session)[-1], state_of(session).status) == ("attempt.failed", "running")
 
 
@@ -112,7 +112,7 @@ def test_an_outage_is_retried(cast, packed, monkeypatch, step):
         outage.setattr("botocore.retries.standard.ExponentialBackoff.delay_amount", lambda *_: 0)
         with pointed_at(f"http://127.0.0.1:{deaf.getsockname()[1]}"):
             use_bucket(outage)
-            driver.run_branch(str(session.pk), "main", shipping.digest)
+            driver.run_branch(str(session.pk), "main", shipping.digest, str(cast.tenant.id))
     assert kinds_of(session)[-1] == "attempt.failed"
     assert eventually(lambda: run_to_rest(session.pk).status == "completed")
 

@@ -35,6 +35,6 @@ def test_every_step_is_announced_though_a_plain_one_leaves_that_for_later(cast, 
     monkeypatch.setattr(driver, "SLICE_SECONDS", 0)
     session = cast.start(known(chain), run=False)
     for seq in (2, 4):
-        driver.run_branch(str(session.pk), "main", chain.digest)
+        driver.run_branch(str(session.pk), "main", chain.digest, str(cast.tenant.id))
         assert state_of(session).seq == seq
         assert hears(f"{cast.tenant.id} {session.pk} {seq}")

@@ -8,7 +8,12 @@ from django.db import DataError, IntegrityError, OperationalError, connection, t
 
 from ledger.models import Tenant
 from ledger.outages import is_outage
-from ledger.prepared import ByteStrings, insert, run, select, update
+from ledger.prepared import insertion, query, run, run_all, select
+from ledger.wire import ByteStrings
+
+
+def insert(*tenants):
+    run_all([insertion(Tenant, **vars(tenant)) for tenant in tenants])
 
 
 def new_tenant():
@@ -50,11 +55,31 @@ def test_a_nul_is_refused_and_does_not_cut_the_text_short():
 def test_a_model_is_written_and_read():
     tenant = new_tenant()
     insert(tenant)
-    update(Tenant, tenant.id, name="After")
     [found] = select(Tenant, "slug = %(slug)s", slug=tenant.slug)
-    assert (found.id, found.name) == (tenant.id, "After")
+    assert (found.id, found.name) == (tenant.id, "Before")
     with pytest.raises(IntegrityError):
         insert(tenant)
+
+
+def test_queries_sent_together_are_all_or_nothing():
+    first, second = new_tenant(), new_tenant()
+    with pytest.raises(IntegrityError):
+        insert(first, second, first)
+    assert not Tenant.objects.filter(id__in=[first.id, second.id]).exists()
+    named = query("SELECT name FROM ledger_tenant WHERE id = %(id)s", id=first.id)
+    assert run_all([named, insertion(Tenant, **vars(first)), named]) == [[], [()], [("Before",)]]
+
+
+def test_a_commit_that_fails_after_every_query_has_answered_is_reported():
+    orphan = query("INSERT INTO ledger_stream VALUES (%(id)s, 0, '', now(), false, %(id)s)", id=uuid4())
+    with pytest.raises(IntegrityError, match="foreign key"):
+        run_all([query("SELECT 1"), orphan])
+    assert run("SELECT 1") == [(1,)]
+
+
+def test_more_than_the_sockets_hold_can_be_sent_and_received_at_once():
+    large = bytes(2_000_000)
+    assert run_all([query("SELECT %(value)s::bytea", value=large)] * 8) == [[(large,)]] * 8
 
 
 def test_the_first_statement_of_a_transaction_is_rolled_back_with_it():
@@ -77,10 +102,13 @@ def test_outside_a_transaction_it_commits_and_keeps_no_connection():
     assert Tenant.objects.filter(id=tenant.id).exists()
 
 
-def test_a_connection_that_breaks_is_an_outage_and_is_not_used_again():
+@pytest.mark.parametrize("before", [0, 1])
+@pytest.mark.parametrize("after", [0, 1])
+def test_a_connection_that_breaks_is_an_outage_and_is_not_used_again(before, after):
+    fatal, plain = query("SELECT pg_terminate_backend(pg_backend_pid())"), query("SELECT 1")
     connection.close()
     with pytest.raises(OperationalError) as raised:
-        run("SELECT pg_terminate_backend(pg_backend_pid())")
+        run_all([*[plain] * before, fatal, *[plain] * after])
     assert is_outage(raised.value)
     assert run("SELECT 1") == [(1,)]
 

@@ -28,8 +28,7 @@ from tests.support.versions import first, second
 THE_RECORD = {
     "Tenant",
     "Stream",
-    "EventHeader",
-    "EventBody",
+    "StoredEvent",
     "StoredManifest",
     "OutboxMessage",
     "Secret",

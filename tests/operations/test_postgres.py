@@ -47,7 +47,7 @@ def test_connections_that_were_cut_while_idle_cost_no_request(stack, caller):
 
 @pytest.fixture
 def small_disk(stack):
-    """The events' bodies live on a file system of 8 MB."""
+    """The events live on a file system of 8 MB."""
     disk = Path(tempfile.mkdtemp(dir="/tmp"))
     mount = ["mount", "-t", "tmpfs", "-o", "size=8m,mode=700", "tmpfs", disk]
     if subprocess.run(mount, capture_output=True, check=False).returncode:
@@ -57,9 +57,9 @@ def small_disk(stack):
         os.chown(disk, stack.postgres.data.stat().st_uid, -1)
         with stack.postgres.connect() as database:
             database.execute(f"CREATE TABLESPACE small LOCATION '{disk}'")
-            database.execute("ALTER TABLE ledger_eventbody SET TABLESPACE small")
+            database.execute("ALTER TABLE ledger_event SET TABLESPACE small")
             yield disk
-            database.execute("ALTER TABLE ledger_eventbody SET TABLESPACE pg_default")
+            database.execute("ALTER TABLE ledger_event SET TABLESPACE pg_default")
             database.execute("DROP TABLESPACE small")
     finally:
         subprocess.run(["umount", "--lazy", disk], check=True)

@@ -75,14 +75,14 @@ def test_a_plain_role_runs_sessions(site, proxy):
 @pytest.mark.parametrize(
     "statement",
     [
-        "ALTER TABLE ledger_eventheader DISABLE TRIGGER append_only",
-        "DROP TRIGGER append_only ON ledger_eventheader",
-        "DROP TABLE ledger_eventbody",
+        "ALTER TABLE ledger_event DISABLE TRIGGER append_only",
+        "DROP TRIGGER append_only ON ledger_event",
+        "DROP TABLE ledger_event",
         "DROP FUNCTION stateward_refuse_change CASCADE",
-        "TRUNCATE ledger_eventbody",
+        "TRUNCATE ledger_event",
         "SET session_replication_role = replica",
         "CREATE TEMPORARY TABLE ledger_stream ()",
-        "CREATE TRIGGER mine BEFORE INSERT ON ledger_eventbody EXECUTE FUNCTION stateward_refuse_change()",
+        "CREATE TRIGGER mine BEFORE INSERT ON ledger_event EXECUTE FUNCTION stateward_refuse_change()",
     ],
 )
 def test_a_plain_role_cannot_get_round_the_triggers(site, statement):
@@ -122,17 +122,17 @@ def test_the_doctor_names_each_fault_and_no_password(site, monkeypatch):
     monkeypatch.setitem(site.env, "STATEWARD_PUBLIC_URL", f"http://{PUBLIC}")
     monkeypatch.setitem(site.env, "REDIS_URL", f"redis://:{site.password}@127.0.0.1:{site.port}/0")
     with psycopg.connect(site.owner, autocommit=True) as database:
-        database.execute("ALTER TABLE ledger_eventbody DISABLE TRIGGER only_by_erasure")
+        database.execute("ALTER TABLE ledger_event DISABLE TRIGGER only_by_erasure")
         key.chmod(0o644)
         result = site.run("doctor")
         key.chmod(0o600)
-        database.execute("ALTER TABLE ledger_eventbody ENABLE TRIGGER only_by_erasure")
+        database.execute("ALTER TABLE ledger_event ENABLE TRIGGER only_by_erasure")
     faults = [
         "chmod 600",
         "TLS proxy",
         "correct REDIS_URL",
         "synchronous_commit",
-        "trigger on ledger_eventbody",
+        "trigger on ledger_event",
     ]
     assert [fault for fault in [*faults, "role owns the database"] if fault not in result.stdout] == []
     assert result.returncode == 1

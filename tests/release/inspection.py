@@ -98,7 +98,7 @@ class Inspection:
 
     def check_the_ledger_still_refuses_changes(self):
         with pytest.raises(DatabaseError, match="append-only"):
-            connection.cursor().execute("DELETE FROM ledger_eventheader")
+            connection.cursor().execute("DELETE FROM ledger_event")
 
     def check_the_projections_are_rebuilt_equal(self):
         before = _projected_rows(self.tenant)

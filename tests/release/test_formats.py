@@ -26,7 +26,7 @@ class Migration(migrations.Migration):
     dependencies = {dependencies!r}
     operations = [
         migrations.RunSQL("ALTER TABLE ledger_tenant ADD events bigint"),
-        migrations.RunSQL("UPDATE ledger_tenant SET events = (SELECT count(*) FROM ledger_eventheader)"),
+        migrations.RunSQL("UPDATE ledger_tenant SET events = (SELECT count(*) FROM ledger_event)"),
     ]
 """
 

@@ -5,7 +5,7 @@ from django.db import DatabaseError, connection, transaction
 from pydantic import SecretStr
 
 from examples.refund import refund
-from ledger.models import EventBody, Secret, Snapshot
+from ledger.models import Secret, Snapshot, StoredEvent
 from ledger.reading import read_events
 from ledger.rebuilding import rebuild_stream
 from sessions import states
@@ -78,7 +78,7 @@ def test_an_erased_session_keeps_one_body_and_every_page_opens(cast):
     states.save_snapshot(before)
     assert not Snapshot.objects.filter(stream=session.pk).exists()
     rebuild_stream(str(session.pk))
-    last = EventBody.objects.get(stream_id=session.pk).seq
+    last = StoredEvent.objects.get(stream_id=session.pk, body__isnull=False).seq
     assert Session.objects.values_list("status", "erasure").get(pk=session.pk) == ("completed", "done")
     pages = ["", "updates/?after=0", "back/"]
     pages += [
@@ -101,10 +101,14 @@ def test_postgresql_lets_a_body_go_only_by_an_erasure(cast):
     erase_session(cast.tenant.id, erased.pk)
     for session in (kept, erased):
         with pytest.raises(DatabaseError, match="without an erasure"):
-            EventBody.objects.filter(stream_id=session.pk).delete()
+            StoredEvent.objects.filter(stream_id=session.pk).update(salt=None, body=None)
+    emptied = StoredEvent.objects.filter(stream_id=erased.pk, seq=1)
+    for column in ("header", "salt", "body"):
+        with pytest.raises(DatabaseError, match="append-only"):
+            emptied.update(**{column: b"{}"})
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("SET LOCAL session_replication_role = replica")
-        cursor.execute("DELETE FROM ledger_eventbody WHERE stream_id = %s AND seq = 1", [kept.pk])
+        StoredEvent.objects.filter(stream_id=kept.pk, seq=1).update(salt=None, body=None)
         with pytest.raises(RuleViolation, match="no erasure accounts"):
             list(read_events(str(kept.pk)))
         transaction.set_rollback(True)

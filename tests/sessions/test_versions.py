@@ -100,11 +100,11 @@ def test_the_gate_that_was_left_still_has_its_page_and_a_rebuild_agrees(cast, wa
 
 def test_a_worker_with_the_old_code_is_shut_out(cast, waiting):
     cast.supervisor.sign(open_gate(waiting))
-    lease = take_lease(str(waiting.pk), "main")
+    lease = take_lease(str(waiting.pk), "main").lease
     versions.migrate(cast.tenant.id, str(waiting.pk), known(payouts.second()))
     assert not lease.is_held()
     cast.supervisor.sign(open_gate(waiting))
-    run_branch(str(waiting.pk), "main", payouts.first().digest)
+    run_branch(str(waiting.pk), "main", payouts.first().digest, str(cast.tenant.id))
     assert "effect.started" not in kinds_of(waiting)
     assert state_of(run_to_rest(waiting.pk)).value("paid") == "19.9 EUR"
 
@@ -114,7 +114,7 @@ def test_the_console_says_when_no_worker_has_the_version(cast, waiting, finds_it
     cast.supervisor.sign(open_gate(waiting))
     rows = Work.objects.filter(stream=waiting.pk)
     rows.update(manifest=unloaded_version(), woken_at=None)
-    finds_it() if finds_it else run_branch(str(waiting.pk), "main", unloaded_version())
+    finds_it() if finds_it else run_branch(str(waiting.pk), "main", unloaded_version(), str(cast.tenant.id))
     for path in ("/sessions/", f"/sessions/{waiting.pk}/"):
         assert escape("a worker that has this session's version") in cast.support.client.get(path).text
     rows.update(manifest=waiting.manifest)

@@ -6,7 +6,7 @@ from audit.erasure.orders import finish_due_erasures, finish_now, order_erasure
 from audit.erasure.plans import Selection, plan_erasure
 from audit.models.holds import PendingErasure
 from examples.refund import refund
-from ledger.models import EventBody
+from ledger.models import StoredEvent
 from sessions.actions import start_session
 from sessions.models import Session
 from tests.support.running import known, run_to_rest
@@ -42,5 +42,5 @@ def let_the_worker_look_again(cast):
 def is_gone(session):
     """Only the body of the erasure's own event is left."""
     done = Session.objects.get(pk=session.pk).erasure == "done"
-    assert done == (EventBody.objects.filter(stream_id=session.pk).count() == 1)
+    assert done == (StoredEvent.objects.filter(stream_id=session.pk, body__isnull=False).count() == 1)
     return done
