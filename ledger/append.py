@@ -10,7 +10,7 @@ from ledger.grouping import commit_all
 from ledger.models import Stream
 from ledger.notices import NOTICE
 from ledger.prepared import query, run_all, select
-from ledger.wire import ByteStrings, Query
+from ledger.wire import Query
 from stateward._record.events import Event
 
 # One statement, so that a step with nothing else to write needs no transaction around it.
@@ -91,7 +91,7 @@ def append(
 def _appending(form: str, events: Sequence[Event], guard: Guard, new_in: str) -> Query:
     first, last, several = events[0].header, events[-1], len(events) > 1
     header, salt, body = (
-        map(ByteStrings, zip(*(event.stored for event in events), strict=True)) if several else last.stored
+        map(list, zip(*(event.stored for event in events), strict=True)) if several else last.stored
     )
     return query(
         _statement(form, guard.sql, bool(new_in), several),

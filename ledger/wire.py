@@ -23,29 +23,30 @@ _numbers = count()
 
 
 class Query(NamedTuple):
-    """`sql` is a constant, with a `%(name)s` for each value."""
+    """`sql` is a constant, with a `%(name)s` for each value. One that is cast to `bytea` goes without escaping."""
 
     sql: str
     parameters: Mapping[str, Any]
 
 
-class ByteStrings(list[bytes]):
-    """A `bytea[]`, sent without escaping."""
-
-
 _BEGIN = Query("BEGIN", {})
-_AS_THEY_ARE = (bytes, ByteStrings)
-_BINARY, _TEXT = PyFormat.BINARY, PyFormat.TEXT
 _Bound = tuple[bytes, Any, Any]
 """A prepared statement's name, its values and their formats."""
 
 
+class _Statement(NamedTuple):
+    name: bytes
+    text: bytes
+    parameters: tuple[str, ...]
+    formats: tuple[PyFormat, ...]
+
+
 @cache
-def _statement(sql: str) -> tuple[bytes, bytes, tuple[str, ...]]:
-    """Its name, its text, and its parameters in order."""
+def _statement(sql: str) -> _Statement:
     places: dict[str, int] = {}
     text = re.sub(r"%\((\w+)\)s", lambda found: f"${places.setdefault(found[1], len(places) + 1)}", sql)
-    return b"stateward_%d" % next(_numbers), text.encode(), tuple(places)
+    formats = (PyFormat.BINARY if f"%({name})s::bytea" in sql else PyFormat.TEXT for name in places)
+    return _Statement(b"stateward_%d" % next(_numbers), text.encode(), tuple(places), tuple(formats))
 
 
 class PreparingConnection(psycopg.Connection[Row]):
@@ -78,13 +79,11 @@ class PreparingConnection(psycopg.Connection[Row]):
         return not just_answered and (self.closed or bool(self._poll.poll(0)))
 
     def _bind(self, query: Query) -> _Bound:
-        name, text, names = _statement(query.sql)
+        name, text, parameters, formats = _statement(query.sql)
         if name not in self._ours:
             self._rows(self.pgconn.prepare(name, text))
             self._ours.add(name)
-        parameters = query.parameters
-        values = [parameters[each] for each in names]
-        formats = [_BINARY if type(each) in _AS_THEY_ARE else _TEXT for each in values]
+        values = list(map(query.parameters.__getitem__, parameters))
         return name, self._converter.dump_sequence(values, formats), self._converter.formats
 
     def _in_a_pipeline(self, bound: list[_Bound]) -> list[PGresult]:

@@ -52,8 +52,9 @@ def _needs_a_decision(manifest: Manifest, name: str) -> bool:
     return bool(tool and (tool.gate or manifest.decision_spent_by(tool)))
 
 
-def wants(change: Change) -> bool:
-    return any(_topic_of(event.header, change.after.manifest) for event in change.events)
+def is_a_gated_effect(change: Change) -> bool:
+    header = change.events[0].header
+    return bool(header.gate) or _needs_a_decision(change.after.manifest, header.actor.removeprefix("tool:"))
 
 
 def writes(change: Change) -> Iterator[Query]:

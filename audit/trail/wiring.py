@@ -9,7 +9,7 @@ def register() -> None:
             session_entries.writes,
             session_entries.clear,
             headers_suffice=True,
-            sees_routine=session_entries.wants,
+            sees_routine=session_entries.is_a_gated_effect,
         )
     )
     roster.register_projection(roster.Projection(tenant_entries.write, session_entries.clear))

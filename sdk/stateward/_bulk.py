@@ -39,6 +39,8 @@ def check_may_fit(value: object, where: str, most_bytes: int) -> None:
 
 def _measure(value: object, where: str, most_parts: int) -> tuple[int, int]:
     """Its characters and parts, keys included. The count stops soon after `most_parts`."""
+    if type(value) is str:
+        return len(value), 1
     characters, parts = 0, 1
     level: list[Any] = [value]
     # What lies deeper, or contains itself, is left for `plain` to refuse as nested.

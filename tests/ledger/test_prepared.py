@@ -9,7 +9,6 @@ from django.db import DataError, IntegrityError, OperationalError, connection, t
 from ledger.models import Tenant
 from ledger.outages import is_outage
 from ledger.prepared import insertion, query, run, run_all, select
-from ledger.wire import ByteStrings
 
 
 def insert(*tenants):
@@ -33,7 +32,7 @@ def _no_tenant_is_left_without_a_stream(database):
         ("text[]", ["a,b", '"', "NULL", ""]),
         ("text[]", []),
         ("bytea", bytes(range(256))),
-        ("bytea[]", ByteStrings([b"\0\\", b"", b'"'])),
+        ("bytea[]", [b"\0\\", b"", b'"']),
         ("bigint", 2**63 - 1),
         ("numeric", Decimal("0.1000000000000000000001")),
         ("timestamptz", datetime(2030, 1, 2, 3, 4, 5, 6, UTC)),

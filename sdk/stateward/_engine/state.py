@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
 from enum import StrEnum
-from typing import Literal, Self, TypeVar
+from typing import Literal, Self, TypeVar, dataclass_transform
 
 from stateward._codec import Json, JsonObject
 from stateward._errors import RuleViolation
@@ -22,6 +22,12 @@ LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 OUTCOME_UNKNOWN = "outcome_unknown"
 
 T = TypeVar("T")
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+def _unchanging(cls: type[T]) -> type[T]:
+    """Frozen for the type checker alone. Each step makes these, and a really frozen one is slow to make."""
+    return dataclass(slots=True)(cls)
 
 
 class Status(StrEnum):
@@ -41,7 +47,7 @@ class Halt:
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
+@_unchanging
 class Call:
     """A call that a model or a Step has asked for, and that has no result yet."""
 
@@ -62,7 +68,7 @@ class Call:
     """Whether `preview` has been fetched since the last wait."""
 
 
-@dataclass(frozen=True, slots=True)
+@_unchanging
 class Cell:
     """What a slot holds, and where that came from."""
 

@@ -44,6 +44,7 @@ class Header:
 
 
 _FIELDS = tuple(field.name for field in fields(Header))
+_KEYS = ("v", *_FIELDS)
 _values_of = attrgetter(*_FIELDS)
 
 
@@ -80,8 +81,8 @@ def serialise_body(body: JsonObject) -> bytes:
 def seal(header: Header, body: JsonObject, salt: bytes) -> Event:
     body_bytes = serialise_body(body)
     header.body = sha256(salt + body_bytes).hexdigest()
-    values = _values_of(header)
-    present: JsonObject = {"v": FORMAT, **dict(compress(zip(_FIELDS, values, strict=True), values))}
+    values = FORMAT, *_values_of(header)
+    present = dict(compress(zip(_KEYS, values, strict=True), values))
     present["at"] = write_time(header.at)
     header_bytes = orjson.dumps(present)
     return Event(header, body, header_hash(header_bytes), Stored(header_bytes, salt, body_bytes))

@@ -62,9 +62,9 @@ class Draft:
         **fields: Any,
     ) -> None:
         state = self.state
+        header = Header(state.id, state.seq + 1, str(kind), actor, self.now, state.head, **fields)
         if branch:
-            fields |= {"branch": branch.id, "visit": branch.visit}
-        header = Header(state.id, state.seq + 1, kind.value, actor, self.now, state.head, **fields)
+            header.branch, header.visit = branch.id, branch.visit
         after = fold(state, header, body, lambda digest: moves_to or state.manifest)
         if after.status and after.status != state.status:
             header.status = after.status.value
