@@ -2,9 +2,10 @@
 
 import ast
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal, localcontext
+from decimal import ROUND_UP, Context, Decimal, localcontext
 from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
@@ -13,6 +14,10 @@ from stateward import _limits as limits
 from stateward._codec import Json, JsonObject, plain, same
 from stateward._errors import BadValue, WorkflowError
 from stateward._schemas import property_schema
+
+# The default of 28 digits would round an amount that is just over a limit down to it.
+_EXACT = Context(prec=4 * limits.DECIMAL_DIGITS, rounding=ROUND_UP)
+_SHORTER = Context(prec=28, rounding=ROUND_UP)
 
 
 class _Unknown(Exception):
@@ -130,19 +135,31 @@ class Condition:
     def holds(self, names: Mapping[str, Json]) -> bool | None:
         """True, False, or None where it cannot be worked out. Callers take None as the safe answer."""
         try:
-            # The default of 28 digits would round an amount that is just over a limit down to it.
-            with localcontext(prec=4 * limits.DECIMAL_DIGITS):
+            with localcontext(_EXACT):
                 return _truth(_evaluate(self._tree, names))
         except (_Unknown, BadValue, ArithmeticError, LookupError, TypeError, ValueError):
             return None
 
-    def number(self, names: Mapping[str, Json]) -> Decimal | int | None:
+    def number(self, names: Mapping[str, Json]) -> Decimal | None:
         """For an expression that gives an amount. None where it cannot be worked out."""
         try:
-            found: Decimal | int = plain(_number(_evaluate(self._tree, names)))
+            with localcontext(_EXACT):
+                return _number(_evaluate(self._tree, names))
         except (_Unknown, BadValue, ArithmeticError, LookupError, TypeError, ValueError):
             return None
-        return found
+
+
+def total_size(amounts: Sequence[Decimal | int | None]) -> Decimal | int | None:
+    """Each counts by its size, so that a refund cannot cancel out a charge. A third, say, is rounded up."""
+    if None in amounts:
+        return None
+    with localcontext(_EXACT):
+        total = Decimal(sum(abs(Decimal(amount or 0)) for amount in amounts))
+    for form in (total, _SHORTER.plus(total)):
+        with suppress(BadValue):
+            stored: Decimal | int = plain(form)
+            return stored
+    return None
 
 
 @lru_cache(maxsize=4096)

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from decimal import Decimal
 
-from stateward._codec import JsonObject, plain
-from stateward._conditions import condition
+from stateward._codec import JsonObject
+from stateward._conditions import condition, total_size
 from stateward._engine.state import SessionState
 from stateward._manifest import PolicySpec
 
@@ -40,13 +40,11 @@ def price_of(state: SessionState, policy: PolicySpec, calls: list[JsonObject]) -
             source.number(slots | {"args": call["args"], "preview": call.get("preview")}) for call in counted
         ]
     elif previews or policy.tiers:
-        parts = [preview["amount"] for preview in previews] if len(currencies) == 1 else [None]
+        parts = [Decimal(preview["amount"]) for preview in previews] if len(currencies) == 1 else [None]
     else:
         return {}
-    # Each part counts by its size, so that a refund cannot cancel out a charge.
-    amount = None if None in parts else plain(sum(abs(Decimal(part or 0)) for part in parts))
     return {
-        "amount": amount,
+        "amount": total_size(parts),
         "currency": policy.currency or (currencies.pop() if len(currencies) == 1 else ""),
     }
 

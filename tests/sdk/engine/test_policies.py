@@ -34,6 +34,21 @@ def test_the_amount_chooses_the_tier(amount, roles, quorum):
     assert (session.gates[0]["amount"], session.gates[0]["currency"]) == (abs(Decimal(amount)), "EUR")
 
 
+@pytest.mark.parametrize(
+    ("expression", "amount", "total"),
+    [
+        ("refund.amount", "1000." + "0" * 40 + "1", "1000." + "0" * 40 + "1"),
+        ("refund.amount * 2", "-500." + "0" * 40 + "1", "1000." + "0" * 40 + "2"),
+        ("refund.amount / 3", "3000." + "0" * 40 + "1", "1000." + "0" * 23 + "1"),
+        ("refund.amount * 4", "9000000000000000000", None),
+    ],
+)
+def test_an_amount_is_never_rounded_down_into_a_lower_tier(expression, amount, total):
+    session = Probe(refunds(Bank(), replace(TIERED, amount=expression), script=asking(amount)))
+    assert session.gate.policy.roles == ("finance",)
+    assert session.gates[0]["amount"] == (total and Decimal(total))
+
+
 def test_an_amount_that_cannot_be_worked_out_takes_the_highest_tier_and_passes_no_limit():
     session = Probe(refunds(Bank(), replace(TIERED, amount="refund.amount / 0", unless="True")))
     assert session.gate.policy.roles == ("finance",)
