@@ -90,6 +90,8 @@ def why_closed(gate: Gate) -> str:
     if gate.status in (*DECIDED, GateStatus.DECLINED):
         deed = "sent this back" if gate.status == GateStatus.SENT_BACK else f"{gate.status} this"
         return f"{actor_names(gate.tenant_id, [gate.closed_by])[gate.closed_by]} has already {deed}."
+    if gate.status == GateStatus.AWAITING_CUSTOMER:
+        return "The customer must confirm this first."
     return f"This gate is no longer open: it is {gate.status}."
 
 

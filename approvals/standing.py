@@ -51,8 +51,7 @@ def standing(member: Member, gate: Gate, state: SessionState | None) -> dict[str
     events = [event for event in signed if event.header.kind == Kind.GATE_SIGNED]
     answer = next((event.header for event in signed if event.header.kind == Kind.GATE_CONFIRMED), None)
     names = actor_names(gate.tenant_id, [gate.closed_by, holder, *(event.header.actor for event in events)])
-    # A customer's message wipes the signatures before it, so only the last few may still count.
-    lapsed = len(events) - len(live.signers) if live else 0
+    lapsed = len(events) - len(live.signers) if live else _wiped(events)
     obstacle = (why_never(member, gate) or _why_not_now(member, live)) if live else ""
     return {
         "signatures": [
@@ -69,6 +68,11 @@ def standing(member: Member, gate: Gate, state: SessionState | None) -> dict[str
         "obstacle": obstacle,
         "signable": live is not None and not obstacle,
     }
+
+
+def _wiped(signatures: list[Event]) -> int:
+    """A customer's message wipes the signatures before it, and each ballot names the last message seen."""
+    return sum(each.body["seen"] != signatures[-1].body["seen"] for each in signatures)
 
 
 def _why_not_now(member: Member, live: OpenGate) -> str:

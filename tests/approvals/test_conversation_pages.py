@@ -2,6 +2,7 @@
 
 import pytest
 
+from approvals.actions import why_closed
 from approvals.models import Gate
 from examples.airline import airline
 from examples.closure import closure
@@ -42,6 +43,7 @@ def test_a_gate_that_awaits_the_customer_is_not_put_before_reviewers(cast, plan)
     assert "Waiting for the customer to confirm." in read(sam, f"/sessions/{plan.pk}/")
     assert "Nobody can sign it until they do" in read(sam, f"/inbox/{gate.id}/")
     assert "data-signable" not in sam.client.get(f"/inbox/{gate.id}/").text
+    assert why_closed(gate) == "The customer must confirm this first."
 
 
 def test_a_confirmed_plan_leads_with_its_previews(cast, plan):

@@ -97,6 +97,10 @@ def test_a_quorum_shows_who_signed_and_when_that_lapsed(cast):
     shown = words(page(cast.supervisor, gate, "standing/"))
     assert "Don't! I have read this Needs 2 signatures" in shown
     assert "Lapsed Sam" in shown
+    for reviewer in (cast.supervisor, cast.second_supervisor):
+        reviewer.sign(gate, seen=state_of(session).gates[str(gate.id)].seen)
+    shown = words(page(cast.supervisor, gate, "standing/"))
+    assert (shown.count("Lapsed Sam"), shown.count("Approved Sam")) == (1, 1)
 
 
 @pytest.mark.parametrize("who", ["support", "admin", "auditor"])
