@@ -23,6 +23,7 @@ export async function attempt(source, alert, act) {
   try {
     return await act();
   } catch (error) {
+    if (error.code === "bad_key" && "passkey" in source.dataset) error.code = "no_passkey";
     showRefusal(alert, error);
     if (error.code === "bad_key") await forgetDeviceKey();
     return null;

@@ -4,6 +4,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from django.conf import settings
 from django.db.models import F, OuterRef, Subquery
 from django.db.models.functions import Coalesce
 from django.utils import timezone
@@ -18,6 +19,7 @@ from stateward._record.events import read_header
 from stateward._record.log import note_key
 
 _STREAMS_LOOKED_AT = 5
+_SECONDS_OF_GRACE = 60
 
 
 class SealingStatus(NamedTuple):
@@ -31,6 +33,10 @@ class SealingStatus(NamedTuple):
     """As `stateward verify --trust` takes it."""
     check: Check | None
     checking: bool
+
+    @property
+    def is_late(self) -> bool:
+        return self.lag > timedelta(seconds=settings.STATEWARD_SEAL_SECONDS + _SECONDS_OF_GRACE)
 
 
 def sealing_status(tenant: str) -> SealingStatus:

@@ -12,10 +12,10 @@ from accounts.access import MemberRequest
 from accounts.names import actor_names
 from audit.downloads import download
 from audit.models.trail import Topic, TrailEntry
+from audit.sealing.status import sealing_status
 from audit.trail.access import auditor_page
 from audit.trail.filters import TrailFilter
 from audit.trail.paging import page_of
-from audit.trail.proof_page import sealing_of
 from audit.trail.register import register_csv
 from audit.trail.wording import Label, amount_of, label_of
 from stateward._errors import BadValue
@@ -40,7 +40,7 @@ def _listing(request: MemberRequest, template: str, only: Topic | None) -> HttpR
         "form": form,
         "page": page,
         "rows": rows_of(request.member.tenant_id, page.entries),
-        "sealing": sealing_of(request.member.tenant_id),
+        "sealing": sealing_status(str(request.member.tenant_id)),
     }
     return render(request, template, context, status=400 if form.errors else 200)
 

@@ -1,10 +1,8 @@
 """The state of sealing and of the last check, and what an auditor takes away: checkpoints and exports."""
 
-from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 from django import forms
-from django.conf import settings
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
@@ -12,17 +10,10 @@ from django.views.decorators.http import require_POST, require_safe
 from accounts.access import MemberRequest
 from audit.sealing.checks import request_check
 from audit.sealing.downloads import checkpoint_response, export_response
-from audit.sealing.status import SealingStatus, sealing_status
+from audit.sealing.status import sealing_status
 from audit.trail.access import auditor_page
 from audit.trail.filters import Period
 from stateward._errors import RuleViolation
-
-_SECONDS_OF_GRACE = 60
-
-
-class Sealing(NamedTuple):
-    status: SealingStatus
-    is_late: bool
 
 
 class ExportForm(Period):
@@ -38,15 +29,8 @@ class ExportForm(Period):
         return found
 
 
-def sealing_of(tenant: object) -> Sealing:
-    status = sealing_status(str(tenant))
-    return Sealing(
-        status, status.lag > timedelta(seconds=settings.STATEWARD_SEAL_SECONDS + _SECONDS_OF_GRACE)
-    )
-
-
 def _show(request: MemberRequest, form: ExportForm, status: int = 200, refusal: str = "") -> HttpResponse:
-    context = {"sealing": sealing_of(request.member.tenant_id), "form": form, "refusal": refusal}
+    context = {"sealing": sealing_status(str(request.member.tenant_id)), "form": form, "refusal": refusal}
     return render(request, "audit/proof.html", context, status=status)
 
 

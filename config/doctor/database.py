@@ -90,7 +90,7 @@ def sealing() -> Findings:
         status = sealing_status(str(tenant.id))
         if status.trouble:
             yield problem(f"Tenant {tenant.slug}: {status.trouble}")
-        elif status.lag > LATE + timedelta(seconds=settings.STATEWARD_SEAL_SECONDS):
+        elif status.is_late:
             yield warning(f"Tenant {tenant.slug} has events that wait to be sealed. Start a worker.")
     yield ok("the keys fit the database, and sealing keeps up")
 

@@ -37,11 +37,10 @@ def address() -> Findings:
     url = urlsplit(settings.STATEWARD_PUBLIC_URL)
     if url.path:
         yield problem("STATEWARD_PUBLIC_URL has a path. Give Stateward a host name of its own.")
-    if url.scheme == "https":
-        for message in checks.run_checks(include_deployment_checks=True):
-            if not message.is_silenced():
-                yield warning(f"{message.id}: {message.msg}")
-    elif not (is_local(url.hostname or "") and is_local(settings.STATEWARD_HOST)):
+    for message in checks.run_checks(include_deployment_checks=url.scheme == "https"):
+        if not message.is_silenced():
+            yield warning(f"{message.id}: {message.msg}")
+    if url.scheme != "https" and not (is_local(url.hostname or "") and is_local(settings.STATEWARD_HOST)):
         yield problem(
             "Passwords and tokens would cross the network in the clear, and browsers cannot sign there. "
             "Put a TLS proxy in front, and set STATEWARD_PUBLIC_URL to its https:// address."

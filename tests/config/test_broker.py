@@ -66,7 +66,7 @@ def test_a_backlog_drains_without_stalls_and_on_pooled_connections(installation)
     send(installation, "send_notes(200)")
     start_worker(installation)
     done = notes(installation, 200)
-    # Waiting out the 0.2 s polling interval whenever the prefetch is full would stall some 25 times.
+    # Waiting out the 0.2 s polling interval after every few messages would stall some 25 times.
     assert sum(later["at"] - earlier["at"] > 0.15 for earlier, later in pairwise(done)) < 8
     assert len({note["backend"] for note in done}) <= 10
 
