@@ -1,7 +1,6 @@
 """Lets one step of a leased branch through its circuit breaker and its permits, and reports how the call went."""
 
 import logging
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import datetime
@@ -18,12 +17,6 @@ from stateward._engine.state import SessionState
 from stateward._loop.admission import Admission, Postponed
 
 logger = logging.getLogger(__name__)
-
-# Steps that follow each other within this time share one look at the tenant's healthy breakers.
-_HEALTHY_FOR_SECONDS = 0.1
-
-_looks: dict[str, tuple[float, dict[str, Breaker]]] = {}
-"""For each tenant: until when its last look holds, and the troubled breakers that it found."""
 
 
 class BreakerOpen(Postponed):
@@ -75,12 +68,7 @@ class Gatekeeper:
         return permits
 
     def _look(self, dependency: str) -> Breaker | None:
-        tenant, now = self._lease.tenant, time.monotonic()
-        until, troubled = _looks.get(tenant, (0, {}))
-        if dependency in troubled or now >= until:
-            troubled = breakers.troubled(tenant)
-            _looks[tenant] = now + _HEALTHY_FOR_SECONDS, troubled
-        breaker = troubled.get(dependency)
+        breaker = breakers.if_troubled(self._lease.tenant, dependency)
         if breaker and breaker.probe_at and breaker.state == "open":
             raise BreakerOpen(dependency, breaker.probe_at)
         return breaker
@@ -98,7 +86,6 @@ class Gatekeeper:
                 self.excused = breakers.record_failure(
                     tenant, self.dependency, session, error, probe=self._probing
                 )
-                _looks.pop(tenant, None)
             elif self._troubled:
                 breakers.record_success(tenant, self.dependency, probe=self._probing)
         except DatabaseError as fault:

@@ -1,5 +1,6 @@
 """Circuit breakers: after a few failures in a row nothing is sent, but for one probe at a time."""
 
+import time
 from datetime import datetime, timedelta
 
 from django.db import transaction
@@ -17,16 +18,26 @@ FIRST_PAUSE = timedelta(seconds=2)
 LONGEST_PAUSE = timedelta(minutes=1)
 # After this, a failed probe counts against its session again, so that an outage does come before a person.
 PATIENCE = timedelta(hours=1)
+# Steps that follow each other within this time share one look at the tenant's healthy breakers.
+HEALTHY_FOR_SECONDS = 0.1
+
+_looks: dict[str, tuple[float, dict[str, Breaker]]] = {}
+"""For each tenant: until when its last look holds, and the troubled breakers that it found."""
 
 
 def queue_of(tenant: object, name: str) -> str:
     return f"breaker:{tenant}:{name}"
 
 
-def troubled(tenant: str) -> dict[str, Breaker]:
-    """By name, those whose last call failed."""
-    found = select(Breaker, "tenant_id = %(tenant)s AND failures > 0", tenant=tenant)
-    return {each.name: each for each in found}
+def if_troubled(tenant: str, name: str) -> Breaker | None:
+    """The breaker, if its last call failed."""
+    now = time.monotonic()
+    until, troubled = _looks.get(tenant, (0, {}))
+    if name in troubled or now >= until:
+        found = select(Breaker, "tenant_id = %(tenant)s AND failures > 0", tenant=tenant)
+        troubled = {each.name: each for each in found}
+        _looks[tenant] = now + HEALTHY_FOR_SECONDS, troubled
+    return troubled.get(name)
 
 
 def wait_for(lease: Lease, name: str, until: datetime) -> None:
@@ -61,6 +72,7 @@ def record_failure(tenant: str, name: str, session: str, error: Exception, *, pr
         breaker.probes += 1
         breaker.probe_at = now + min(FIRST_PAUSE * 2 ** min(breaker.probes, 10), LONGEST_PAUSE)
     breaker.save()
+    transaction.on_commit(lambda: _looks.pop(tenant, None))
     return breaker.opened_at is not None and now - breaker.opened_at < PATIENCE
 
 

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
 from typing import cast
-from uuid import UUID
+from uuid import UUID, uuid4
 from weakref import WeakValueDictionary
 
 from django.http import HttpRequest, QueryDict
@@ -122,7 +122,7 @@ def _boards(due: Sequence[TenantSocket]) -> Iterator[Post]:
 
 
 def _alike_inboxes(tenant: UUID, sockets: list[TenantSocket]) -> tuple[Member, set[TenantSocket]]:
-    """The most sockets whose inboxes read the same, and the member of one of them."""
+    """The most sockets whose inboxes read the same, and a member to render them for."""
     claims = Claim.objects.filter(tenant=tenant, gate__status=GateStatus.OPEN)
     involved = _involved(tenant).union(claims.values_list("holder", flat=True))
     # Read again, since a new limit does not end a socket.
@@ -132,7 +132,10 @@ def _alike_inboxes(tenant: UUID, sockets: list[TenantSocket]) -> tuple[Member, s
         member = members[socket.member.id]
         groups[member.actor in involved and member.actor, member.limit, *member.roles].append(socket)
     most = max(groups.values(), key=len)
-    return members[most[0].member.id], set(most)
+    member = members[most[0].member.id]
+    if member.actor not in involved:  # so that a claim made just now does not show as everybody's own
+        member = Member(id=uuid4(), tenant=member.tenant, roles=member.roles, limit=member.limit)
+    return member, set(most)
 
 
 def _inboxes(due: Sequence[TenantSocket]) -> Iterator[Post]:

@@ -68,20 +68,23 @@ def append(
     *,
     new_in: str = "",
     notify: bool = True,
+    contested: bool = False,
 ) -> None:
     """`along` is written with the events, all or nothing. `new_in` is the tenant of a stream that they begin.
 
     Without `notify`, see `ledger.notices`. A transaction around this can go on after its guard has failed.
+    A `contested` stream has several writers. It shares no commit, since its conflicts would undo the others' work.
     """
+    send = run_all if contested else commit_all
     if not along:
-        if not commit_all([_appending(_WITH_NOTICE if notify else _QUIETLY, events, guard, new_in)])[0]:
+        if not send([_appending(_WITH_NOTICE if notify else _QUIETLY, events, guard, new_in)])[0]:
             raise Conflict
     elif guard is not NO_GUARD and connection.in_atomic_block:
         append(events, guard, new_in=new_in)
-        commit_all(along)
+        send(along)
     else:
         try:
-            commit_all([_appending(_WITH_NOTICE + _OR_FAIL, events, guard, new_in), *along])
+            send([_appending(_WITH_NOTICE + _OR_FAIL, events, guard, new_in), *along])
         except DatabaseError as error:
             if getattr(error.__cause__, "sqlstate", None) == _CONFLICT_CODE:
                 raise Conflict from None

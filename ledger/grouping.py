@@ -17,6 +17,8 @@ from ledger.wire import Query, Row
 PATIENCE_SECONDS = 0.005
 # One session's lock must not hold up the others. This also ends any deadlock that sharing could cause.
 _IMPATIENT = query("SELECT set_config('lock_timeout', '50ms', true)")
+# A commit may queue behind other processes' notices, and giving up would only lengthen that queue.
+_PATIENT = query("SELECT set_config('lock_timeout', NULL, true)")
 
 Answers = list[list[Row]]
 
@@ -71,7 +73,8 @@ def _send(group: list[_Part], database: Any) -> None:
         group[0].answers = run_all(group[0].queries, database)
         return
     try:
-        answers = run_all([_IMPATIENT, *(each for part in group for each in part.queries)], database)
+        queries = (each for part in group for each in part.queries)
+        answers = run_all([_IMPATIENT, *queries, _PATIENT], database)
     except BaseException as error:
         for part in group if _is_in_doubt(error) else ():
             part.doubt = error

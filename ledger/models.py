@@ -1,4 +1,4 @@
-"""The record itself. Triggers (see the migrations) refuse any change to a stored event."""
+"""The record itself. Triggers (see the migrations) refuse any change to a stored event but its erasure."""
 
 from uuid import uuid4
 

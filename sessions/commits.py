@@ -15,6 +15,7 @@ from ledger.wire import Query
 from sessions import work
 from sessions.governor import context_now, forget_governor, governed, governor_of, key_guard
 from sessions.leases import Lease
+from sessions.registry import is_stored, store_manifest
 from sessions.states import state_at
 from stateward._engine.commands import Command
 from stateward._engine.decide import Change, decide
@@ -64,11 +65,15 @@ def commit(change: Change, lease: Lease | None = None, along: Sequence[Query] = 
     guard = lease.guard if lease else NO_GUARD
     if signed := key_guard(change):
         guard &= signed
+    if starting := not change.before.seq:
+        guard &= is_stored(change.after.manifest)
     try:
         _write(change, guard, [*along], held=lease.branch if lease else None)
     except Conflict:
         if signed:
             forget_governor(change.after.tenant)
+        if starting:
+            store_manifest(change.after.manifest)  # a failover can lose one that this process had stored
         raise
 
 
@@ -92,7 +97,8 @@ def _write(change: Change, guard: Guard, along: list[Query], held: str | None) -
         _write_and_follow(change, partial(append, events, guard, along, new_in=new_in), followers)
     else:
         announce_later = held is not None and not along
-        append(events, guard, along, new_in=new_in, notify=not announce_later)
+        contested = len(before.branches) > 1
+        append(events, guard, along, new_in=new_in, notify=not announce_later, contested=contested)
         if announce_later:
             herald.announce_soon(after.id)
     plan.wake()
@@ -103,7 +109,7 @@ def _write_and_follow(change: Change, write: Callable[[], None], followers: list
         try:
             write()
         except Conflict:
-            pass  # nothing was written, so a transaction around this one can go on
+            pass  # a guard that fails writes nothing, so a transaction around this one can go on
         else:
             for follower in followers:
                 follower.act(change)
@@ -114,7 +120,7 @@ def _write_and_follow(change: Change, write: Callable[[], None], followers: list
 def carry_out(
     tenant: str, state: SessionState, command: Command, along: Sequence[Query] = ()
 ) -> SessionState:
-    """For a session that nobody else can move, so a conflict means that the Governor's key was rotated."""
+    """For a session that nobody else can move, so a conflict is a guard's, and `commit` has mended its cause."""
 
     def attempt() -> SessionState:
         change = decide(state, command, context_now(governor_of(tenant)))

@@ -7,12 +7,14 @@ from functools import cache, lru_cache
 from django.conf import settings
 from django.core.management import CommandError
 
+from ledger.append import Guard
 from sessions.models import StoredManifest
 from stateward import RuleViolation, Workflow, WorkflowError
 from stateward._authoring.finding import is_missing, workflows_in
 from stateward._manifest import Manifest
 from stateward._manifest_checks import suggest
 
+_IS_STORED = "EXISTS (SELECT FROM agent_sessions_storedmanifest WHERE digest = %(manifest)s)"
 _finders: list[Callable[[str], Workflow | None]] = []
 
 
@@ -71,6 +73,10 @@ def store_manifest(manifest: Manifest) -> None:
         StoredManifest.objects.bulk_create(
             [StoredManifest(manifest.digest, manifest.data)], ignore_conflicts=True
         )
+
+
+def is_stored(manifest: Manifest) -> Guard:
+    return Guard(_IS_STORED, {"manifest": manifest.digest})
 
 
 @lru_cache(maxsize=256)

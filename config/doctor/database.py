@@ -24,11 +24,15 @@ OLDEST_POSTGRES = 14
 CONNECTIONS_FOR_A_PROCESS = 15
 CLOCK_SECONDS = 2
 LATE = timedelta(minutes=1)
-_GUARDED = ("ledger_event", "ledger_stream", "audit_logleaf", "audit_checkpoint")
 _UNGUARDED = """
 SELECT tgrelid::regclass::text FROM pg_trigger WHERE NOT tgisinternal AND tgenabled NOT IN ('O', 'A')
-UNION SELECT name FROM unnest(%s::text[]) name
-WHERE NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = to_regclass(name) AND tgname = 'append_only')
+UNION SELECT guarded FROM (VALUES
+    ('ledger_event', 'append_only'), ('ledger_event', 'only_by_erasure'),
+    ('ledger_stream', 'append_only'), ('ledger_stream', 'only_forward'),
+    ('audit_logleaf', 'append_only'), ('audit_checkpoint', 'append_only'),
+    ('agent_sessions_storedmanifest', 'append_only')
+) needed (guarded, name)
+WHERE NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = to_regclass(guarded) AND tgname = name)
 ORDER BY 1
 """
 _FACTS = """
@@ -71,7 +75,7 @@ def server() -> Findings:
 
 def ledger() -> Findings:
     with connect(settings.DATABASE_URL) as database:
-        if tables := ", ".join(name for (name,) in database.execute(_UNGUARDED, [list(_GUARDED)])):
+        if tables := ", ".join(name for (name,) in database.execute(_UNGUARDED)):
             yield problem(
                 f"A trigger on {tables} is missing or switched off. Have the owner put it back, "
                 "and run `stateward-server verify`."

@@ -55,6 +55,14 @@ def breaker_of(cast):
     return Breaker.objects.get(tenant=cast.tenant)
 
 
+def test_a_failure_shows_at_once_in_the_process_that_recorded_it(cast, monkeypatch):
+    monkeypatch.setattr(breakers, "HEALTHY_FOR_SECONDS", 1000)
+    tenant = str(cast.tenant.id)
+    assert breakers.if_troubled(tenant, "tool:job.serve") is None
+    breakers.record_failure(tenant, "tool:job.serve", tenant, ConnectionError(), probe=False)
+    assert breakers.if_troubled(tenant, "tool:job.serve").error == "ConnectionError"
+
+
 def test_all_sessions_outlast_a_model_servers_outage(cast, monkeypatch):
     probing, recovered = [], Event()
 

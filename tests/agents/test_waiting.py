@@ -8,7 +8,7 @@ from django.conf import settings
 from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
-from agents import admission, driver, fairness
+from agents import admission, breakers, driver, fairness
 from sessions.leases import release_lease, renew_leases, take_lease
 from sessions.models import Work
 from sessions.permits import Full, return_permits, take_permits
@@ -122,7 +122,7 @@ def test_a_thread_does_not_serve_one_tenants_queue_for_ever(cast, leased, monkey
 
 
 def test_plain_steps_share_one_query(leased, monkeypatch):
-    monkeypatch.setattr(admission, "_HEALTHY_FOR_SECONDS", 1000)
+    monkeypatch.setattr(breakers, "HEALTHY_FOR_SECONDS", 1000)
     gatekeeper = admission.Gatekeeper(leased())
     with CaptureQueriesContext(connection) as queries:
         for name in "abc":

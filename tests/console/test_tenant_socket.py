@@ -131,6 +131,17 @@ def test_whoever_would_see_another_inbox_is_told_to_fetch_it_and_then_takes_turn
     assert [post.socket for post in tenant_socket._inboxes(sockets)] == alike
 
 
+def test_a_claim_made_while_an_inbox_is_shared_is_not_shown_as_everybodys_own(cast, monkeypatch):
+    def claim_first(request):
+        Claim.objects.create(gate=gate, tenant=cast.tenant, holder=cast.supervisor.member.actor)
+        return queue(request)
+
+    gate, queue = open_gate(cast.start(refund, message="INV-1001")), tenant_socket.queue
+    monkeypatch.setattr(tenant_socket, "queue", claim_first)
+    *_, last = tenant_socket._inboxes([_InboxSocket(cast.supervisor), _InboxSocket(cast.second_supervisor)])
+    assert json.loads(last.text) == {"inbox": _fetched_inbox(cast.second_supervisor)}
+
+
 def test_lists_take_turns_within_their_own_tenant(cast, monkeypatch):
     monkeypatch.setattr(tenant_socket, "TURN_SECONDS", 3600)
     cookies = [cookie_of(person) for person in (cast.support, cast.support, cast.outsiders.support)]

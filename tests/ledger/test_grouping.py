@@ -96,6 +96,18 @@ def test_one_who_waits_for_a_lock_holds_up_no_later_group(note):
     assert note.found() == [1, 2]
 
 
+def test_a_group_waits_for_its_commit_without_a_time_limit(together, monkeypatch):
+    def then_ask(queries, database):
+        *answers, [(limit,)] = run_all([*queries, query("SHOW lock_timeout")], database)
+        limits.append(limit)
+        return answers
+
+    limits, run_all = [], grouping.run_all
+    monkeypatch.setattr(grouping, "run_all", then_ask)
+    first, _ = together([query("SHOW lock_timeout")], [TRANSACTION])
+    assert (first.result(), limits) == ([[("50ms",)]], ["0"])
+
+
 def test_a_thread_in_a_transaction_keeps_to_it(note, monkeypatch):
     monkeypatch.setattr(grouping._groups, "_lock", None)
     with transaction.atomic():

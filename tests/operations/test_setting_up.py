@@ -139,6 +139,14 @@ def test_the_doctor_names_each_fault_and_no_password(site, monkeypatch):
     assert site.password not in result.stdout + result.stderr
 
 
+def test_the_doctor_notices_a_trigger_that_has_gone(site):
+    with psycopg.connect(site.owner, autocommit=True) as database:
+        database.execute("ALTER TRIGGER only_by_erasure ON ledger_event RENAME TO gone")
+        result = site.run("doctor")
+        database.execute("ALTER TRIGGER gone ON ledger_event RENAME TO only_by_erasure")
+    assert "A trigger on ledger_event is missing" in result.stdout
+
+
 def test_an_embedded_installation_moves_to_a_real_database(site, deployment, installation):
     with deployment[0].postgres.connect() as database:
         database.execute("CREATE DATABASE moved OWNER bank_owner")
