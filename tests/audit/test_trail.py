@@ -150,7 +150,7 @@ def test_the_number_of_queries_does_not_grow(cast):
 
 
 def test_ordinary_steps_stay_off_the_trail(cast, monkeypatch):
-    monkeypatch.setattr(session_entries, "insert", pytest.fail)
+    monkeypatch.setattr(session_entries, "insertion", pytest.fail)
     session = cast.send(cast.start(refund, message="Hello"), message="Still there?")
     assert state_of(session).seq > 5
 
