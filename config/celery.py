@@ -16,6 +16,8 @@ from ledger.waking import SENDERS
 QUEUE = "stateward"
 REDIS_PATIENCE_SECONDS = 1
 
+_working_channels: dict[object, Any] = {}
+
 
 def _on_postgres() -> dict[str, Any]:
     return {
@@ -66,11 +68,14 @@ class App(Celery):
     def send_task(self, name: str, args: Sequence[object] = (), **_: Any) -> None:  # type: ignore[override]
         """A wake-up has no result, retry, deadline or parent, and saying so would cost more than a step."""
         queue = self._route(name, args) if settings.REDIS_URL else QUEUE
-        with self.producer_pool.acquire(block=True) as producer:
-            channel: Any = producer.channel
+        connection: Any
+        with self.pool.acquire(block=True) as connection:
+            # Asking kombu for the channel tests the connection, which on PostgreSQL is a query.
+            channel = _working_channels.pop(connection, None) or connection.default_channel
             body, headers = orjson.dumps([args, {}, {}]), {"task": name, "id": "0"}
             message = channel.prepare_message(body, 0, "application/json", "utf-8", headers)
             channel.basic_publish(message, exchange="", routing_key=queue)
+            _working_channels[connection] = channel
 
 
 # Celery's Django fixup puts the current folder first on sys.path, where it could shadow our packages.
