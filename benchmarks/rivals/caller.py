@@ -1,7 +1,7 @@
 """Stands where a web server would: it starts sessions, submits signatures and listens for live notices.
 
 The steps run in the workers. A session's end is PostgreSQL's own time stamp of its last commit, so looking
-for the end can be rare, and adds nothing to the time.
+for the end can be rare. It must be, since it takes CPU from the workers, and no peer has to look.
 """
 
 import asyncio
@@ -29,6 +29,7 @@ from stateward._record.signatures import APPROVE, SigningKey
 
 _REQUESTS_AT_ONCE = 4
 _LOOK_SECONDS = 0.05
+_LOOK_SECONDS_AT_MANY = 0.5
 _PATIENCE_SECONDS = 120
 _STATUSES = "SELECT DISTINCT status FROM agent_sessions_session WHERE stream_id = ANY(%s::uuid[])"
 _LAST_COMMIT = """
@@ -42,10 +43,10 @@ async def _listen() -> None:
     await asyncio.Future()
 
 
-def _wait_until(what: str, holds: Callable[[], bool]) -> None:
+def _wait_until(what: str, holds: Callable[[], bool], pause: float = _LOOK_SECONDS) -> None:
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:
-        time.sleep(_LOOK_SECONDS)
+        time.sleep(pause)
         if holds():
             return
     raise TimeoutError(f"Gave up waiting for {what}.")
@@ -61,7 +62,8 @@ def _all_are(wanted: Status, sessions: list[str]) -> bool:
 
 
 def _wait_for(wanted: Status, sessions: list[str]) -> None:
-    _wait_until(f"sessions to be {wanted}", lambda: _all_are(wanted, sessions))
+    pause = _LOOK_SECONDS if len(sessions) == 1 else _LOOK_SECONDS_AT_MANY
+    _wait_until(f"sessions to be {wanted}", lambda: _all_are(wanted, sessions), pause)
 
 
 class Caller(Player):
