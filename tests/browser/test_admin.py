@@ -1,14 +1,16 @@
 from playwright.sync_api import expect
 
-from tests.support.browser import assert_export_verifies, chromium, open_live, press, running_demo, sign_in
+from tests.support.browser import (
+    add_authenticator,
+    add_passkey,
+    assert_export_verifies,
+    chromium,
+    open_live,
+    press,
+    running_demo,
+    sign_in,
+)
 from tests.support.processes import eventually
-
-AUTHENTICATOR = {
-    "protocol": "ctap2",
-    "transport": "internal",
-    "hasUserVerification": True,
-    "isUserVerified": True,
-}
 
 
 def visitor(browser, demo, errors):
@@ -31,12 +33,6 @@ def invite(admin, page):
     press(page, "Save and sign in")
 
 
-def add_passkey(page, name):
-    page.get_by_label("Passkey's name").fill(name)
-    press(page, "Add passkey")
-    expect(page.get_by_role("button", name=f"Revoke {name}")).to_be_enabled()
-
-
 def test_an_admins_day(tmp_path):
     errors = []
     with running_demo(tmp_path) as demo, chromium() as browser:
@@ -45,9 +41,7 @@ def test_an_admins_day(tmp_path):
         sign_in(admin, "admin", demo.password)
         invite(admin, nia)
 
-        devtools = nia.context.new_cdp_session(nia)
-        devtools.send("WebAuthn.enable")
-        devtools.send("WebAuthn.addVirtualAuthenticator", {"options": AUTHENTICATOR})
+        add_authenticator(nia)
         nia.get_by_label("Account: Nia Okafor").click()
         nia.get_by_role("link", name="My keys").click()
         add_passkey(nia, "Old phone")

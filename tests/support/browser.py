@@ -96,6 +96,24 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
+def add_authenticator(page):
+    options = {
+        "protocol": "ctap2",
+        "transport": "internal",
+        "hasUserVerification": True,
+        "isUserVerified": True,
+    }
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("WebAuthn.enable")
+    devtools.send("WebAuthn.addVirtualAuthenticator", {"options": options})
+
+
+def add_passkey(page, name):
+    page.get_by_label("Passkey's name").fill(name)
+    press(page, "Add passkey")
+    expect(page.get_by_role("button", name=f"Revoke {name}")).to_be_enabled()
+
+
 def expect_whole_timeline(page, demo, session):
     count = len(demo.events(session))
     expect(page.locator(".event .seq")).to_have_text([str(seq) for seq in range(1, count + 1)])
